@@ -1,0 +1,1 @@
+"""Benchmarks beside their baselines. `python -m benchmarks --help` lists them."""

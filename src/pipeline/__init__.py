@@ -1,0 +1,1 @@
+"""scenelift: a class and an object for every point of an indoor 3D scan."""

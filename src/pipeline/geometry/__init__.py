@@ -1,0 +1,1 @@
+"""Sampling, normals, blocks and rendering, on NumPy arrays."""

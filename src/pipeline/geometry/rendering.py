@@ -1,0 +1,108 @@
+"""Depth and colour images of a scan through a pinhole camera. Meshes are ray-cast; clouds are drawn as splats."""
+
+import numpy as np
+
+from pipeline.geometry.compiled import compiled
+from pipeline.geometry.neighbours import describe_neighbourhoods
+from pipeline.geometry.poses import world_to_camera
+from pipeline.records import Array, Camera, Scan
+
+NEAR = 0.05  # metres
+BACKGROUND = 255
+SPLAT_NEIGHBOURS = 8
+SPLAT_SCALE = 0.9  # radius over mean neighbour distance: closes a randomly sampled surface
+MAX_SPLAT = 4  # times the median radius, so that a stray point hides nothing
+
+
+class Renderer:
+    def __init__(self, scan: Scan) -> None:
+        self.scan = scan
+        if not len(scan.faces):
+            self.axes, spacing = describe_neighbourhoods(scan.xyz, SPLAT_NEIGHBOURS)
+            self.radii = SPLAT_SCALE * np.minimum(spacing, MAX_SPLAT * np.median(spacing))
+
+    def render(self, pose: Array, camera: Camera) -> tuple[Array, Array]:
+        """Colour (height, width, 3) uint8, and depth (height, width) float32 along the axis, 0 where nothing is hit."""
+        transform = world_to_camera(pose)
+        local = np.einsum("ij,nj->ni", transform[:, :3], self.scan.xyz) + transform[:, 3]
+        rgb = np.full((camera.height, camera.width, 3), BACKGROUND, np.uint8)
+        depth = np.full(rgb.shape[:2], np.inf, np.float32)
+        intrinsics = np.array([camera.fx, camera.fy, camera.cx, camera.cy], np.float64)
+        if len(self.scan.faces):
+            _cast_rays(local, self.scan.rgb, self.scan.faces, intrinsics, rgb, depth)
+        else:
+            axes = np.einsum("ij,nj->ni", transform[:, :3], self.axes)
+            _draw_splats(local, self.scan.rgb, axes, self.radii, intrinsics, rgb, depth)
+        return rgb, np.where(np.isfinite(depth), depth, np.float32(0))
+
+
+@compiled
+def _pixel_range(low: float, high: float, near: float, far: float, focal: float, centre: float, size: int) -> range:
+    """The pixels that a box can cover along one image axis, from its extent across that axis and in depth."""
+    first, last = min(low / near, low / far) * focal + centre, max(high / near, high / far) * focal + centre
+    return range(int(np.ceil(min(max(first, 0), size))), int(np.floor(max(min(last, size - 1), -1))) + 1)
+
+
+@compiled
+def _cross(a: tuple[float, ...], b: tuple[float, ...]) -> tuple[float, float, float]:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@compiled
+def _row(xyz: Array, index: int) -> tuple[float, float, float]:
+    return np.float64(xyz[index, 0]), np.float64(xyz[index, 1]), np.float64(xyz[index, 2])
+
+
+@compiled
+def _cast_rays(xyz: Array, colours: Array, faces: Array, intrinsics: Array, rgb: Array, depth: Array) -> None:
+    """Each triangle is tried against the rays inside its bounds, which needs no clipping and leaves no cracks."""
+    fx, fy, cx, cy = intrinsics
+    for face in range(len(faces)):
+        i, j, k = faces[face, 0], faces[face, 1], faces[face, 2]
+        a, b, c = _row(xyz, i), _row(xyz, j), _row(xyz, k)
+        near, far = max(min(a[2], b[2], c[2]), NEAR), max(a[2], b[2], c[2])
+        if far < NEAR:
+            continue
+        columns = _pixel_range(min(a[0], b[0], c[0]), max(a[0], b[0], c[0]), near, far, fx, cx, depth.shape[1])
+        if not len(columns):
+            continue
+        bc, ca, ab = _cross(b, c), _cross(c, a), _cross(a, b)
+        volume = a[0] * bc[0] + a[1] * bc[1] + a[2] * bc[2]
+        for row in _pixel_range(min(a[1], b[1], c[1]), max(a[1], b[1], c[1]), near, far, fy, cy, depth.shape[0]):
+            for column in columns:
+                x, y = (column - cx) / fx, (row - cy) / fy
+                u, v, w = bc[0] * x + bc[1] * y + bc[2], ca[0] * x + ca[1] * y + ca[2], ab[0] * x + ab[1] * y + ab[2]
+                if min(u * volume, v * volume, w * volume) >= 0 and NEAR <= volume / (u + v + w) < depth[row, column]:
+                    depth[row, column] = volume / (u + v + w)
+                    for channel in range(3):
+                        mixed = u * colours[i, channel] + v * colours[j, channel] + w * colours[k, channel]
+                        rgb[row, column, channel] = mixed / (u + v + w) + 0.5
+
+
+@compiled
+def _draw_splats(
+    xyz: Array, colours: Array, axes: Array, radii: Array, intrinsics: Array, rgb: Array, depth: Array
+) -> None:
+    """Each point is a disc in its own tangent plane. Where discs overlap, the nearer centre gives the colour."""
+    fx, fy, cx, cy = intrinsics
+    rank = np.full(depth.shape, np.inf, np.float32)
+    for point in range(len(xyz)):
+        (px, py, pz), (nx, ny, nz), radius = _row(xyz, point), _row(axes, point), radii[point]
+        if pz - radius < NEAR:
+            continue
+        columns = _pixel_range(px - radius, px + radius, pz - radius, pz + radius, fx, cx, depth.shape[1])
+        for row in _pixel_range(py - radius, py + radius, pz - radius, pz + radius, fy, cy, depth.shape[0]):
+            for column in columns:
+                x, y = (column - cx) / fx, (row - cy) / fy
+                z = (nx * px + ny * py + nz * pz) / (nx * x + ny * y + nz)
+                off_centre = np.sqrt((x * z - px) ** 2 + (y * z - py) ** 2 + (z - pz) ** 2)
+                if off_centre <= radius and z + off_centre < rank[row, column]:
+                    rank[row, column], depth[row, column] = z + off_centre, z
+                    for channel in range(3):
+                        rgb[row, column, channel] = colours[point, channel]
+        # A disc smaller than a pixel can slip between the rays.
+        column, row = round(px / pz * fx + cx), round(py / pz * fy + cy)
+        if 0 <= column < depth.shape[1] and 0 <= row < depth.shape[0] and pz + 2 * radius < rank[row, column]:
+            rank[row, column], depth[row, column] = pz + 2 * radius, pz
+            for channel in range(3):
+                rgb[row, column, channel] = colours[point, channel]

@@ -1,0 +1,1 @@
+"""From a trained model to a class and an object for each vertex."""

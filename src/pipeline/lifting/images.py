@@ -1,0 +1,37 @@
+"""Colour images as the bytes of a file, and depth maps as millimetres."""
+
+import io
+
+import numpy as np
+from PIL import Image
+
+from pipeline.records import Array
+
+
+def open_image(data: bytes, at_least: tuple[int, int] | None = None) -> Image.Image:
+    """Decode to RGB. With `at_least`, a JPEG is decoded at the smallest scale that still has that size."""
+    image = Image.open(io.BytesIO(data))
+    image.draft("RGB", at_least)
+    return image.convert("RGB")
+
+
+def image_size(data: bytes) -> tuple[int, int]:
+    """Width and height, after making sure that the whole file decodes."""
+    open_image(data, (1, 1))
+    return Image.open(io.BytesIO(data)).size
+
+
+def to_jpeg(rgb: Array) -> bytes:
+    buffer = io.BytesIO()
+    Image.fromarray(rgb).save(buffer, "JPEG", quality=92)
+    return buffer.getvalue()
+
+
+def to_millimetres(depth: Array, units_per_metre: float = 1.0) -> Array:
+    """uint16, with 0 for no reading. Sensors also use 65535, NaN and infinity for that."""
+    if depth.dtype == np.uint16:
+        depth = depth * (depth != 65535)
+        if units_per_metre == 1000:
+            return depth
+    scaled = np.rint(depth * np.float32(1000 / units_per_metre))
+    return np.where((scaled > 0) & (scaled < 65535), scaled, 0).astype(np.uint16)

@@ -1,0 +1,44 @@
+"""What every network has in common."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from pipeline.records import Array
+
+
+@dataclass(frozen=True)
+class ObjectCues:
+    offset: Tensor  # (T, 3) metres to the object's centre
+    embedding: Tensor  # (T, E)
+    objectness: Tensor  # (T,) logit
+
+
+@dataclass(frozen=True)
+class Output:
+    """Predictions for T tokens, which stand for the samples' n points laid end to end."""
+
+    token: Tensor  # (n,) each point's token
+    features: Tensor  # (T, C)
+    logits: Tensor  # (T, K)
+    objects: ObjectCues | None = None
+
+
+class BaseNetwork(nn.Module):
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    @property
+    def compute_dtype(self) -> torch.dtype:
+        kind = self.device.type
+        return torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else torch.float32
+
+    def load_pretrained(self) -> None:
+        """Fetch published weights for the parts that have any."""
+
+
+def joined(arrays: Sequence[Array | None], device: torch.device) -> Tensor:
+    return torch.cat([torch.as_tensor(array, device=device) for array in arrays])

@@ -1,0 +1,23 @@
+"""The semantic and instance heads of CLIP-cRSE (section 3.5)."""
+
+from torch import Tensor, nn
+
+from pipeline.models.base import ObjectCues
+
+EMBEDDING_WIDTH = 8
+OFFSET_VOXELS = 25  # the length of a unit offset, in voxels
+
+
+def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, hidden), nn.GELU(), nn.Linear(hidden, outputs))
+
+
+class InstanceHead(nn.Module):
+    def __init__(self, channels: int, voxel_size: float) -> None:
+        super().__init__()
+        self.unit = OFFSET_VOXELS * voxel_size
+        self.layers = mlp(channels, channels, 3 + EMBEDDING_WIDTH + 1)
+
+    def forward(self, features: Tensor) -> ObjectCues:
+        offset, embedding, objectness = self.layers(features).float().split([3, EMBEDDING_WIDTH, 1], 1)
+        return ObjectCues(offset * self.unit, embedding, objectness[:, 0])

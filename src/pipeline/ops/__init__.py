@@ -1,0 +1,1 @@
+"""Tensor operations on sparse points. Each fused kernel has a short reference beside its entry point."""

@@ -1,0 +1,5 @@
+"""Numba kernels."""
+
+from pipeline.ops.cpu import attention, lift
+
+__all__ = ["attention", "lift"]

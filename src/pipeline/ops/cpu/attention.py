@@ -1,0 +1,236 @@
+"""Streaming window attention on the CPU.
+
+The SIMD lanes hold eight heads, so a pair's table entry, and the sum into its gradient, is one contiguous access.
+A window's tokens are first copied to scratch rows laid out as (token, channel, head).
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numba import prange
+from torch import Tensor
+from torch.nn import functional as F
+
+from pipeline.ops.cpu.lanes import LANES, add_to, exp, inline, kernel, load, maximum, raw, read, splat, store, write
+from pipeline.ops.windows import BINS, LEVEL_BITS, SIGNALS, Windows
+from pipeline.records import Array
+
+KEY_TILE = 32
+CHUNKS = 64  # fixed, so that sums do not depend on the number of threads
+
+
+def forward(qkv: Tensor, tables: Tensor, penalty: Tensor, windows: Windows) -> tuple[Tensor, Tensor]:
+    count, _, heads, width = qkv.shape
+    terms = _bias_terms(tables, penalty)
+    out, softmax = qkv.new_empty(count, heads, width), torch.empty(count, len(terms), 2, LANES)  # peak, 1 / sum
+    _forward(raw(qkv), raw(terms), *_arrays(windows), raw(out), raw(softmax), (0,) * width)
+    return out, softmax
+
+
+def backward(
+    grad: Tensor, qkv: Tensor, tables: Tensor, penalty: Tensor, out: Tensor, softmax: Tensor, windows: Windows
+) -> tuple[Tensor, Tensor, Tensor]:
+    heads, width = qkv.shape[2:]
+    terms = _bias_terms(tables, penalty)
+    d_qkv, d_terms = torch.empty_like(qkv), torch.zeros(CHUNKS, *terms.shape)
+    saved = raw(out), raw(softmax)
+    _backward(raw(qkv), raw(terms), *_arrays(windows), *saved, raw(grad), raw(d_qkv), raw(d_terms), (0,) * width)
+    d_terms = d_terms.sum(0).transpose(0, 1).flatten(1)[:, :heads]
+    return d_qkv, d_terms[:-1].reshape(tables.shape), -d_terms[-1]
+
+
+def _bias_terms(tables: Tensor, penalty: Tensor) -> Tensor:
+    """(groups of heads, SIGNALS * BINS + 1, LANES): the tables, then the discrepancy's coefficient."""
+    terms = F.pad(torch.cat([tables.flatten(0, 1), -penalty[None]]), (0, -len(penalty) % LANES))
+    return terms.unflatten(1, (-1, LANES)).transpose(0, 1).contiguous()
+
+
+def _arrays(windows: Windows) -> tuple[Array, ...]:
+    return raw(windows.tokens), raw(windows.sizes), raw(windows.levels), raw(windows.discrepancy)
+
+
+_COEFFICIENT = SIGNALS * BINS * LANES  # offset of the last row of a group's terms
+
+
+@inline
+def _gather(source: Array, offset: int, heads: int, width: int, scale: Any, rows: Array, token: int) -> None:
+    for head in range(heads):
+        for channel in range(width):
+            value = read(source, offset + head * width + channel) * scale
+            write(rows, (token * width + channel) * LANES + head, value)
+
+
+@inline
+def _scatter(rows: Array, token: int, scale: Any, target: Array, offset: int, heads: int, width: int) -> None:
+    for head in range(heads):
+        for channel in range(width):
+            value = read(rows, (token * width + channel) * LANES + head) * scale
+            write(target, offset + head * width + channel, value)
+
+
+@inline
+def _entry(levels: Array, i: int, j: int, signal: int) -> int:
+    """Offset of a pair's entry in a group's terms."""
+    difference = np.int64(levels[np.uint64(i), signal]) - np.int64(levels[np.uint64(j), signal])
+    return (signal * BINS + ((difference + 256) >> LEVEL_BITS)) * LANES
+
+
+@inline
+def _dot(a: Array, i: int, b: Array, j: int, width: int) -> Any:
+    total = splat(0.0)
+    for channel in range(width):
+        total = total + load(a, (i * width + channel) * LANES) * load(b, (j * width + channel) * LANES)
+    return total
+
+
+@inline
+def _bias(terms: Array, base: int, levels: Array, i: int, j: int, discrepancy: Any) -> Any:
+    total = load(terms, base + _COEFFICIENT) * discrepancy
+    for signal in range(SIGNALS):
+        total = total + load(terms, base + _entry(levels, i, j, signal))
+    return total
+
+
+@inline
+def _weighted_sum(weights: Array, rows: Array, first: int, count: int, width: int, channel: int) -> Any:
+    total = splat(0.0)
+    for j in range(count):
+        total = total + load(weights, j * LANES) * load(rows, ((first + j) * width + channel) * LANES)
+    return total
+
+
+@kernel
+def _forward(
+    qkv: Array,
+    terms: Array,
+    tokens: Array,
+    sizes: Array,
+    all_levels: Array,
+    discrepancy: Array,
+    out: Array,
+    softmax: Array,
+    channels: tuple[int, ...],
+) -> None:
+    """`channels` has one entry per channel of a head, which makes their number a compile-time constant."""
+    all_heads, capacity = qkv.shape[2], tokens.shape[1]
+    for chunk in prange(CHUNKS):
+        width = len(channels)
+        stride, scale = all_heads * width, np.float32(width**-0.5)
+        rows = np.zeros((3, capacity * width * LANES), np.float32)
+        q, k, v = rows[0], rows[1], rows[2]
+        levels = np.empty((capacity, SIGNALS), np.uint8)
+        weights, result = np.empty(KEY_TILE * LANES, np.float32), np.empty(width * LANES, np.float32)
+        for window in range(chunk * len(sizes) // CHUNKS, (chunk + 1) * len(sizes) // CHUNKS):
+            size = sizes[window]
+            for group in range(len(terms)):
+                heads, base = min(LANES, all_heads - group * LANES), group * (_COEFFICIENT + LANES)
+                for i in range(size):
+                    token = tokens[window, i]
+                    at = token * 3 * stride + group * LANES * width
+                    _gather(qkv, at, heads, width, scale, q, i)
+                    _gather(qkv, at + stride, heads, width, np.float32(1), k, i)
+                    _gather(qkv, at + 2 * stride, heads, width, np.float32(1), v, i)
+                    for signal in range(SIGNALS):
+                        levels[i, signal] = all_levels[token, signal]
+
+                for i in range(size):
+                    peak, total = splat(-1e30), splat(0.0)
+                    for channel in range(width):
+                        store(result, channel * LANES, splat(0.0))
+                    for first in range(0, size, KEY_TILE):
+                        count, previous = min(KEY_TILE, size - first), peak
+                        for j in range(first, first + count):
+                            apart = splat(read(discrepancy, (window * capacity + i) * capacity + j))
+                            logit = _dot(q, i, k, j, width) + _bias(terms, base, levels, i, j, apart)
+                            store(weights, (j - first) * LANES, logit)
+                            peak = maximum(peak, logit)
+                        decay = exp(previous - peak)
+                        total = total * decay
+                        for j in range(count):
+                            weight = exp(load(weights, j * LANES) - peak)
+                            store(weights, j * LANES, weight)
+                            total = total + weight
+                        for channel in range(width):
+                            gained = _weighted_sum(weights, v, first, count, width, channel)
+                            store(result, channel * LANES, load(result, channel * LANES) * decay + gained)
+
+                    token, share = tokens[window, i], splat(1.0) / total
+                    for channel in range(width):
+                        store(result, channel * LANES, load(result, channel * LANES) * share)
+                    _scatter(result, 0, np.float32(1), out, token * stride + group * LANES * width, heads, width)
+                    store(softmax, (token * len(terms) + group) * 2 * LANES, peak)
+                    store(softmax, ((token * len(terms) + group) * 2 + 1) * LANES, share)
+
+
+@kernel
+def _backward(
+    qkv: Array,
+    terms: Array,
+    tokens: Array,
+    sizes: Array,
+    all_levels: Array,
+    discrepancy: Array,
+    out: Array,
+    softmax: Array,
+    grad: Array,
+    d_qkv: Array,
+    d_terms: Array,
+    channels: tuple[int, ...],
+) -> None:
+    all_heads, capacity = qkv.shape[2], tokens.shape[1]
+    for chunk in prange(CHUNKS):
+        width = len(channels)
+        stride, scale, one = all_heads * width, np.float32(width**-0.5), np.float32(1)
+        rows = np.zeros((8, capacity * width * LANES), np.float32)
+        q, k, v, o, d_o, d_q, d_k, d_v = rows[0], rows[1], rows[2], rows[3], rows[4], rows[5], rows[6], rows[7]
+        levels = np.empty((capacity, SIGNALS), np.uint8)
+        weights, d_logits = np.empty(capacity * LANES, np.float32), np.empty(capacity * LANES, np.float32)
+        for window in range(chunk * len(sizes) // CHUNKS, (chunk + 1) * len(sizes) // CHUNKS):
+            size = sizes[window]
+            for group in range(len(terms)):
+                heads, base = min(LANES, all_heads - group * LANES), group * (_COEFFICIENT + LANES)
+                d_base = chunk * terms.size + base
+                for i in range(size):
+                    token = tokens[window, i]
+                    at = token * 3 * stride + group * LANES * width
+                    _gather(qkv, at, heads, width, scale, q, i)
+                    _gather(qkv, at + stride, heads, width, one, k, i)
+                    _gather(qkv, at + 2 * stride, heads, width, one, v, i)
+                    _gather(out, at - token * 2 * stride, heads, width, one, o, i)
+                    _gather(grad, at - token * 2 * stride, heads, width, one, d_o, i)
+                    for signal in range(SIGNALS):
+                        levels[i, signal] = all_levels[token, signal]
+                for at in range(0, size * width * LANES, LANES):
+                    store(d_k, at, splat(0.0))
+                    store(d_v, at, splat(0.0))
+
+                d_coefficient = splat(0.0)
+                for i in range(size):
+                    at = (tokens[window, i] * len(terms) + group) * 2 * LANES
+                    peak, share = load(softmax, at), load(softmax, at + LANES)
+                    expected = _dot(o, i, d_o, i, width)
+                    for j in range(size):
+                        apart = splat(read(discrepancy, (window * capacity + i) * capacity + j))
+                        weight = exp(_dot(q, i, k, j, width) + _bias(terms, base, levels, i, j, apart) - peak) * share
+                        d_logit = weight * (_dot(d_o, i, v, j, width) - expected)
+                        store(weights, j * LANES, weight)
+                        store(d_logits, j * LANES, d_logit)
+                        d_coefficient = d_coefficient + d_logit * apart
+                    for j in range(size):
+                        weight, d_logit = load(weights, j * LANES), load(d_logits, j * LANES)
+                        for signal in range(SIGNALS):
+                            add_to(d_terms, d_base + _entry(levels, i, j, signal), d_logit)
+                        for channel in range(width):
+                            mine, theirs = (i * width + channel) * LANES, (j * width + channel) * LANES
+                            add_to(d_k, theirs, d_logit * load(q, mine))
+                            add_to(d_v, theirs, weight * load(d_o, mine))
+                    for channel in range(width):
+                        store(d_q, (i * width + channel) * LANES, _weighted_sum(d_logits, k, 0, size, width, channel))
+                add_to(d_terms, d_base + _COEFFICIENT, d_coefficient)
+
+                for i in range(size):
+                    at = tokens[window, i] * 3 * stride + group * LANES * width
+                    _scatter(d_q, i, scale, d_qkv, at, heads, width)
+                    _scatter(d_k, i, one, d_qkv, at + stride, heads, width)
+                    _scatter(d_v, i, one, d_qkv, at + 2 * stride, heads, width)

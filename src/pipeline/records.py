@@ -1,0 +1,166 @@
+"""What the stages hand to each other.
+
+Lengths are metres and +z is up. Cameras have OpenCV axes (x right, y down, z forward), and pixel
+centres lie on whole numbers. N counts a scan's vertices, P the points sampled from it, K the classes.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+NO_LABEL = -1
+UV_STEPS = 65535
+
+
+@dataclass(frozen=True)
+class LabelSet:
+    """A benchmark's classes. A label is an index into these lists; only benchmark files use `ids`."""
+
+    name: str
+    names: list[str]
+    ids: list[int]
+    has_objects: list[bool] | None = None  # None: the classes that have instances in training
+    groups: list[str] | None = None  # head, common or tail
+
+
+@dataclass(frozen=True)
+class Scan:
+    """A mesh or cloud, with its vertices in the file's order."""
+
+    xyz: Array  # (N, 3) float32, relative to `origin`
+    rgb: Array  # (N, 3) uint8
+    faces: Array = field(default_factory=lambda: np.zeros((0, 3), np.int32))
+    origin: Array = field(default_factory=lambda: np.zeros(3))  # float64; keeps far-off coordinates exact
+
+
+@dataclass(frozen=True)
+class Truth:
+    label: Array  # (N,) int32, or NO_LABEL
+    instance: Array  # (N,) int32, 0 for none
+    accepted: Array | None = None  # (N, 3) int32: every label that counts as right, where there are several
+    scored: Array | None = None  # (N,) bool, where a benchmark leaves vertices out
+
+
+@dataclass(frozen=True)
+class Points:
+    """The points that a model sees, and how they relate to the scan's vertices."""
+
+    xyz: Array  # (P, 3) float32
+    rgb: Array  # (P, 3) uint8
+    vertex: Array  # (P,) int32: the vertex whose label a point takes
+    nearest: Array  # (N,) int32: the point whose prediction a vertex takes
+    axis: Array | None = None  # (P, 3) unsigned normals, where thinning has already searched the neighbours
+
+
+@dataclass(frozen=True)
+class Normals:
+    direction: Array  # (P, 3) float16, unit length
+
+
+@dataclass(frozen=True)
+class Camera:
+    fx: float
+    fy: float
+    cx: float
+    cy: float
+    width: int
+    height: int
+    lens: Literal["pinhole", "opencv", "fisheye"] = "pinhole"
+    distortion: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0)  # k1 k2 p1 p2 (opencv), or k1 to k4 (fisheye)
+
+    def resized(self, width: int, height: int) -> "Camera":
+        x, y = width / self.width, height / self.height
+        centre = (self.cx + 0.5) * x - 0.5, (self.cy + 0.5) * y - 0.5
+        return Camera(self.fx * x, self.fy * y, *centre, width, height, self.lens, self.distortion)
+
+
+@dataclass(frozen=True)
+class View:
+    """A colour image and a depth map, taken from one pose through two cameras."""
+
+    name: str
+    pose: Array  # (4, 4) camera to world
+    color_camera: Camera
+    depth_camera: Camera
+    image: bytes  # a JPEG or PNG file
+    depth: Array  # (height, width) uint16 millimetres along the optical axis, 0 for no reading
+
+
+@dataclass(frozen=True)
+class Photo:
+    """A posed image without depth."""
+
+    camera: Camera
+    image: bytes
+    usable: Array | None = None  # (height, width) bool, where parts are anonymised
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A recorded frame that has not been decoded yet."""
+
+    name: str
+    pose: Array  # (4, 4) camera to world, in the scan file's coordinates; not finite if tracking was lost
+    load: Callable[[], View | Photo]
+
+
+@dataclass(frozen=True)
+class PatchMaps:
+    features: Array  # (views, rows, columns, channels) float16, unit length
+
+
+@dataclass(frozen=True)
+class Links:
+    """Where each point appears in the views that see it. The L links are ordered by point."""
+
+    count: Array  # (P,) uint16
+    view: Array  # (L,) uint16
+    uv: Array  # (L, 2) uint16: 0 to UV_STEPS from one edge of the colour image to the other
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """Lists of point indices, laid end to end."""
+
+    start: Array  # (blocks + 1,) int64
+    members: Array  # int32
+    core: Array  # bool: False for a member that only gives context, and is predicted in another block
+
+    def __len__(self) -> int:
+        return len(self.start) - 1
+
+    def span(self, block: int) -> slice:
+        return slice(self.start[block], self.start[block + 1])
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The n points of one block, as a model receives them."""
+
+    xyz: Array  # (n, 3) float32
+    rgb: Array  # (n, 3) float32, 0 to 1
+    normal: Array  # (n, 3) float32
+    links: Links
+    maps: Array | None = None  # the scene's `PatchMaps.features`
+    patches: Array | None = None  # (n, size, size, 3) uint8, cut from the image around each point
+    label: Array | None = None  # (n,)
+    instance: Array | None = None  # (n,) 0 for none
+    offset: Array | None = None  # (n, 3) float32, from a point to its object's centre
+
+
+@dataclass(frozen=True)
+class Prediction:
+    ranked: Array  # (N, 3) int32: the likeliest labels, best first
+    confidence: Array  # (N,) float32: the probability of the first
+    instance: Array  # (N,) int32: 0 for none, else 1 + an index into the next two
+    object_label: Array  # (objects,) int32
+    object_score: Array  # (objects,) float32
+
+    @property
+    def label(self) -> Array:
+        return self.ranked[:, 0]

@@ -1,0 +1,1 @@
+"""Metrics that equal the benchmarks' own, and the benchmarks' file formats."""

@@ -1,0 +1,1 @@
+"""One module per rule: artifacts and settings in, an artifact out."""

@@ -1,0 +1,1 @@
+"""Artifacts on disk, each written whole or not at all."""

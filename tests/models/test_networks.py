@@ -1,0 +1,125 @@
+import copy
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from support.tensors import error, random_sample
+
+from pipeline.devices import choose_backend
+from pipeline.errors import InputError
+from pipeline.models import build_model
+from pipeline.models.crse.tokens import tokenize
+from pipeline.models.gacnet import CrossModalAttention
+from pipeline.models.losses import Criterion
+from pipeline.ops.lift import DeviceLinks, lift_points
+from pipeline.records import Links
+from pipeline.settings.schema import CrseSettings, GacnetSettings, LossSettings
+
+CRSE = CrseSettings(depths=(2, 2), channels=(16, 32), heads=(2, 4), strides=(3,), window_edges=(5, 7), drop_path=0)
+GACNET = GacnetSettings(channels=(16, 32), width=32, rgb="maps", dropout=0)
+EVERY_LOSS = LossSettings(prototype=0.5, frequency_weights=True)
+SAMPLES = [random_sample(0), random_sample(1, points=300)]
+VARIANTS = {
+    **{f"residual={form}": replace(CRSE, residual=form) for form in ("l2", "mlp", "coupled", "none")},
+    **{f"coefficient={form}": replace(CRSE, coefficient=form) for form in (0.25, "free", "softplus")},
+    "no image input": replace(CRSE, image_input=False),
+    "full width": replace(CRSE, image_width="full"),
+    "no geometry": replace(CRSE, geometry_bias=False),
+    "no colour": replace(CRSE, color_bias=False),
+    "normals": replace(CRSE, normals=True),
+    "capacity": replace(CRSE, window_capacity=64),
+    "no rgb": replace(GACNET, rgb="none"),
+    "concat": replace(GACNET, fusion="concat"),
+    "patches": replace(GACNET, rgb="patches", patch_size=16),
+}
+both_models = pytest.mark.parametrize("settings", [CRSE, GACNET], ids=["crse", "gacnet"])
+
+
+def network(settings):
+    torch.manual_seed(0)
+    return build_model(settings, 4, 32)
+
+
+def criterion():
+    return Criterion(EVERY_LOSS, torch.tensor([5, 50, 500, 5000]), torch.tensor([False, True, True, True]), 0.02)
+
+
+def gradients(model):
+    output = model(SAMPLES)
+    sum(criterion().to(model.device)(output, SAMPLES).values()).backward()
+    return output.logits, torch.cat([p.grad.flatten() for p in model.parameters() if p.grad is not None])
+
+
+@both_models
+def test_both_models_learn_under_every_loss_in_the_default_precision(settings):
+    backend = choose_backend()
+    model, losses = network(settings).to(backend.device), criterion().to(backend.device)
+    optimiser = torch.optim.AdamW(model.parameters(), 0.01)
+    for _ in range(50):
+        with backend.autocast():
+            output = model(SAMPLES)
+        optimiser.zero_grad()
+        sum(losses(output, SAMPLES).values()).backward()
+        optimiser.step()
+    with backend.autocast(), torch.no_grad():
+        output = model.eval()(SAMPLES[:1])
+    assert (output.logits.argmax(1)[output.token].cpu().numpy() == SAMPLES[0].label).mean() > 0.9
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_each_ablation_changes_the_output_and_trains(name):
+    logits, gradient = gradients(network(VARIANTS[name]))
+    base_logits, base_gradient = gradients(network(CRSE if VARIANTS[name].name == "crse" else GACNET))
+    assert gradient.isfinite().all()
+    assert gradient.shape != base_gradient.shape or error(logits, base_logits) > 1e-5
+
+
+def test_streaming_and_materialised_networks_agree():
+    found, wanted = gradients(network(CRSE)), gradients(network(replace(CRSE, attention="materialised")))
+    assert max(map(error, found, wanted)) < 1e-4
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@both_models
+def test_the_gpu_agrees_with_the_cpu(settings):
+    model = network(settings)
+    on_gpu = copy.deepcopy(model).cuda()
+    assert max(map(error, gradients(on_gpu), gradients(model))) < 2e-2
+
+
+@both_models
+def test_a_sample_does_not_depend_on_the_rest_of_its_batch(settings):
+    model, tiny = network(settings).eval(), random_sample(2, points=3)
+    alone, together = model(SAMPLES[1:]), model([tiny, *SAMPLES])
+    assert error(together.logits[together.token[-300:]], alone.logits[alone.token]) < 1e-4
+
+
+@both_models
+def test_a_batch_that_no_view_sees_still_trains(settings):
+    blind = replace(SAMPLES[0], links=Links(np.zeros(600, np.uint16), np.zeros(0, np.uint16), np.zeros((0, 2), "u2")))
+    assert sum(criterion()(network(settings)([blind]), [blind]).values()).isfinite()
+
+
+def test_a_voxel_carries_the_mean_feature_of_its_seen_points():
+    tokens = tokenize(SAMPLES, replace(CRSE, voxel_size=0.08), torch.device("cpu"), torch.float32)
+    features = torch.cat([lift_points(torch.as_tensor(s.maps), DeviceLinks.of(s.links, "cpu")) for s in SAMPLES])
+    seen = torch.cat([torch.as_tensor(s.links.count > 0) for s in SAMPLES])
+    for voxel, found in enumerate(tokens.features):
+        members = features[(tokens.of_point == voxel) & seen]
+        assert torch.allclose(found, members.sum(0) / max(1, len(members)), atol=1e-5)
+
+
+def test_a_scan_in_millimetres_is_refused():
+    with pytest.raises(InputError, match="in metres"):
+        network(CRSE)([replace(SAMPLES[0], xyz=SAMPLES[0].xyz * 1000)])
+
+
+def test_cross_modal_attention_is_equations_8_to_10_over_seen_neighbours():
+    fusion, f, g = CrossModalAttention(8), torch.randn(6, 8), torch.randn(6, 128)
+    seen = torch.tensor([True, False, True, False, False, True])
+    neighbours = torch.tensor([[0, 2], [1, 0], [2, 1], [3, 4], [4, 5], [5, 3]])
+    for point, found in enumerate(fusion(f, g, seen, neighbours, [3, 3])):
+        keys = g[neighbours[point][seen[neighbours[point]]]]
+        weights = (fusion.key(keys) @ fusion.query(f[point]) / 8**0.5).softmax(0)
+        assert torch.allclose(found, 2 * f[point] + weights @ fusion.value(keys), atol=1e-5)
