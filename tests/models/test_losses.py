@@ -15,7 +15,9 @@ from pipeline.settings.schema import LossSettings
 def test_lovasz_of_hard_predictions_is_one_minus_miou():
     label, predicted = torch.randint(4, (500,)), torch.randint(4, (500,))
     ious = [((label == c) & (predicted == c)).sum() / ((label == c) | (predicted == c)).sum() for c in range(4)]
-    assert lovasz_softmax(F.one_hot(predicted).float(), label).item() == pytest.approx(float(1 - sum(ious) / 4), abs=1e-6)
+    assert lovasz_softmax(F.one_hot(predicted).float(), label).item() == pytest.approx(
+        float(1 - sum(ious) / 4), abs=1e-6
+    )
 
 
 def test_lovasz_is_the_integral_of_the_jaccard_loss_over_error_thresholds():

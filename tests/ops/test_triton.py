@@ -25,10 +25,10 @@ each_dtype = pytest.mark.parametrize("dtype", LIMITS, ids=str)
 
 
 @each_dtype
-@pytest.mark.parametrize(("capacity", "heads", "width"), [(32, 2, 8), (80, 1, 16)])
+@pytest.mark.parametrize(("capacity", "heads", "width"), [(32, 2, 8), (80, 3, 16)])
 def test_attention_matches_the_reference_with_all_gradients(capacity, heads, width, dtype):
-    count, extent = (20000, 18) if TRITON_DEVICE == "cuda" else (250, 3)
-    (qkv, *rest), windows = attention_inputs(count, extent + 4 * (capacity > 32), capacity, heads, width, TRITON_DEVICE)
+    count, extent = (20000, 18) if TRITON_DEVICE == "cuda" else (300, 4)
+    (qkv, *rest), windows = attention_inputs(count, extent, capacity, heads, width, TRITON_DEVICE)
     qkv = qkv.to(dtype)
     found = with_gradients(lambda *tensors: StreamingAttention.apply(*tensors, windows, gpu.attention), qkv, *rest)
     wanted = with_gradients(lambda *tensors: materialised_attention(*tensors, windows), qkv.float(), *rest)

@@ -1,1 +1,1 @@
-"""x"""
+"""One reader per layout, all returning the same records."""

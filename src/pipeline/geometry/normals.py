@@ -3,6 +3,7 @@
 import numpy as np
 
 from pipeline.geometry.neighbours import describe_neighbourhoods
+from pipeline.geometry.surface import face_normals
 from pipeline.records import Array, Normals, Points, Scan
 
 
@@ -15,12 +16,6 @@ def estimate_normals(scan: Scan, points: Points, k: int) -> Normals:
         low, high = points.xyz.min(0), points.xyz.max(0)
         outward = low + (high - low) * (0.5, 0.5, 0.75) - points.xyz
     return Normals(np.where((axes * outward).sum(1, keepdims=True) < 0, -axes, axes).astype(np.float16))
-
-
-def face_normals(scan: Scan) -> Array:
-    """(faces, 3), each twice as long as its face's area."""
-    a, b, c = (scan.xyz[corner] for corner in scan.faces.T)
-    return np.cross(b - a, c - a)
 
 
 def _vertex_normals(scan: Scan) -> Array:

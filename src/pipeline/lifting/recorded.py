@@ -11,7 +11,7 @@ from pipeline.errors import InputError
 from pipeline.geometry.poses import is_rigid
 from pipeline.geometry.rendering import Renderer
 from pipeline.lifting.images import to_millimetres
-from pipeline.lifting.projection import seen_by, through_lens
+from pipeline.lifting.visibility import seen_by, through_lens
 from pipeline.records import Array, Camera, Frame, Photo, Scan, View
 from pipeline.settings.schema import ViewSettings
 

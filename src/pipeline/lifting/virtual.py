@@ -8,12 +8,11 @@ from scipy import ndimage
 from pipeline.errors import InputError
 from pipeline.geometry.poses import look_at
 from pipeline.geometry.rendering import Renderer
-from pipeline.geometry.sampling import sample_points
+from pipeline.geometry.surface import sample_surface
 from pipeline.lifting.images import to_jpeg, to_millimetres
-from pipeline.lifting.projection import seen_by
 from pipeline.lifting.recorded import COVERAGE_TOLERANCE, Selection, coverage_sample
+from pipeline.lifting.visibility import seen_by
 from pipeline.records import Array, Camera, Scan, View
-from pipeline.settings.schema import SamplingSettings
 
 CAMERA = Camera(200.0, 200.0, 223.5, 223.5, 448, 448)  # 96 degrees
 HEIGHTS = 4
@@ -66,7 +65,7 @@ def _cell_size(size: Array) -> float:
 def _dense_surface(scan: Scan, size: Array) -> Array:
     """A mesh's large faces hold no vertices, yet they are walls."""
     spacing = max(_cell_size(size) / 2, size.max() / 400)
-    return sample_points(scan, SamplingSettings("surface", spacing), neighbours=0).xyz
+    return sample_surface(scan, spacing, np.random.default_rng(0))[0] if len(scan.faces) else scan.xyz
 
 
 def _has_ceiling(xyz: Array, low: Array, size: Array) -> bool:

@@ -8,6 +8,8 @@ from pipeline.settings.schema import ModelSettings
 if TYPE_CHECKING:
     from torch import nn
 
+WEIGHTS = "weights.safetensors"
+
 
 def build_model(settings: ModelSettings, classes: int, map_channels: int, pretrained: bool = False) -> "nn.Module":
     """The `Network` of the module that `settings` names. `pretrained` starts image backbones from published weights."""

@@ -50,7 +50,9 @@ def generate_room(seed: int, spacing: float = 0.04) -> tuple[Scan, Truth]:
     xyz += rng.normal(0, SENSOR_NOISE, xyz.shape)
     label = np.repeat([CLASSES.index(name) for *_, name, _ in sheets], sizes).astype(np.int32)
     instance = np.repeat([number for *_, number in sheets], sizes).astype(np.int32)
-    return Scan(xyz.astype(np.float32), rgb.clip(0, 255).astype(np.uint8), faces.astype(np.int32)), Truth(label, instance)
+    return Scan(xyz.astype(np.float32), rgb.clip(0, 255).astype(np.uint8), faces.astype(np.int32)), Truth(
+        label, instance
+    )
 
 
 def walk_through(scan: Scan, count: int = FRAMES) -> list[Frame]:

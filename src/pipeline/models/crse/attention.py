@@ -30,7 +30,9 @@ class CrseAttention(nn.Module):
         form = settings.coefficient
         fixed = form if not isinstance(form, str) else INITIAL_COEFFICIENT
         self.softplus = form in ("per_head", "softplus")
-        start = torch.full((heads if form == "per_head" else 1,), math.log(math.expm1(fixed)) if self.softplus else fixed)
+        start = torch.full(
+            (heads if form == "per_head" else 1,), math.log(math.expm1(fixed)) if self.softplus else fixed
+        )
         self.coefficient = nn.Parameter(start.float(), requires_grad=isinstance(form, str))
 
     def forward(self, x: Tensor, windows: Windows) -> Tensor:

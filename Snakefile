@@ -1,0 +1,7 @@
+include: "workflow/Snakefile"
+
+
+rule demo:
+    default_target: True
+    input:
+        "results/demo/metrics.json",

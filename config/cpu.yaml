@@ -1,0 +1,2 @@
+# For a laptop: clip-b16, a small model and a short schedule.
+preset: cpu

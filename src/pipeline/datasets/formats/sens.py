@@ -1,0 +1,90 @@
+"""ScanNet's .sens recordings, read by seeking: only the frames that are asked for are ever decoded."""
+
+import os
+import struct
+import zlib
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from pipeline.datasets.formats.calibration import MAX_IMAGE_SIDE, camera_from
+from pipeline.errors import reading
+from pipeline.lifting.images import image_size, to_jpeg, to_millimetres
+from pipeline.records import Array, Frame, View
+
+VERSION = 4
+RAW, ZLIB = 0, 1  # depth codecs; colour is RAW, or a PNG or JPEG file
+FRAME_BYTES = 96
+
+
+@dataclass(frozen=True)
+class _Header:
+    color_matrix: Array
+    depth_matrix: Array
+    color_codec: int
+    depth_codec: int
+    color_size: tuple[int, int]
+    depth_size: tuple[int, int]
+    depth_shift: float
+
+
+def read_sens(path: Path) -> list[Frame]:
+    with reading(path), path.open("rb", buffering=0) as file:
+        header, count = _read_header(file)
+        end, frames = os.fstat(file.fileno()).st_size, []
+        for index in range(count):
+            if file.tell() + FRAME_BYTES > end:
+                raise ValueError(f"it ends before frame {index} of {count}")
+            *pose, _, _, color_bytes, depth_bytes = _unpack(file, "<16f4Q")
+            if file.tell() + color_bytes + depth_bytes > end:
+                raise ValueError(f"it ends inside frame {index} of {count}")
+            matrix = np.reshape(pose, (4, 4))
+            load = partial(_read_frame, path, header, index, matrix, file.tell(), color_bytes, depth_bytes)
+            frames.append(Frame(str(index), matrix, load))
+            file.seek(color_bytes + depth_bytes, os.SEEK_CUR)
+    return frames
+
+
+def _unpack(file: BinaryIO, layout: str) -> tuple[Any, ...]:
+    data = file.read(struct.calcsize(layout))
+    if len(data) < struct.calcsize(layout):
+        raise ValueError("it ends inside its header")
+    return struct.unpack(layout, data)
+
+
+def _read_header(file: BinaryIO) -> tuple[_Header, int]:
+    version, name_bytes = _unpack(file, "<IQ")
+    if version != VERSION or name_bytes > 4096:
+        raise ValueError(f"it is not a .sens file of version {VERSION}")
+    file.seek(name_bytes, os.SEEK_CUR)
+    color, _, depth, _ = np.reshape(_unpack(file, "<64f"), (4, 4, 4))  # depth is already in the colour camera's frame
+    color_codec, depth_codec, *sizes, shift, count = _unpack(file, "<2i4IfQ")
+    if color_codec not in (0, 1, 2) or depth_codec not in (RAW, ZLIB):
+        raise ValueError(f"colour codec {color_codec} with depth codec {depth_codec} is not supported")
+    if not (all(0 < side <= MAX_IMAGE_SIDE for side in sizes) and 0 < shift < 1e6):
+        raise ValueError("its image sizes or its depth shift are out of range")
+    return _Header(color, depth, color_codec, depth_codec, (sizes[0], sizes[1]), (sizes[2], sizes[3]), shift), count
+
+
+def _read_frame(
+    path: Path, header: _Header, index: int, pose: Array, at: int, color_bytes: int, depth_bytes: int
+) -> View:
+    source, (width, height) = f"frame {index} of {path}", header.depth_size
+    with reading(source), path.open("rb") as file:
+        file.seek(at)
+        image, packed = file.read(color_bytes), file.read(depth_bytes)
+        if header.color_codec == RAW:
+            image = to_jpeg(np.frombuffer(image, np.uint8).reshape(*header.color_size[::-1], 3))
+        if not packed:
+            packed = bytes(2 * width * height)
+        elif header.depth_codec == ZLIB:
+            inflater = zlib.decompressobj()
+            packed = inflater.decompress(packed, 2 * width * height + 1)
+            if not inflater.eof:
+                raise ValueError("its depth map is damaged")
+        depth = to_millimetres(np.frombuffer(packed, "<u2").reshape(height, width), header.depth_shift)
+        color_camera = camera_from(header.color_matrix, image_size(image), source)
+    return View(str(index), pose, color_camera, camera_from(header.depth_matrix, (width, height), source), image, depth)

@@ -1,0 +1,142 @@
+"""Grouping points into objects by their predicted centres and embeddings (CLIP-cRSE, section 3.5).
+
+Neighbours merge, closest first, while the means of their two clusters agree; comparing means keeps a chain of
+border points from joining two objects that touch. Several tolerances give rival masks, and NMS keeps the best.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from pipeline.geometry.compiled import compiled
+from pipeline.geometry.neighbours import tree_of
+from pipeline.inference.voting import Votes
+from pipeline.models.losses import PUSH_MARGIN
+from pipeline.records import Array
+from pipeline.settings.schema import GroupingSettings
+
+NEIGHBOURS = 8
+TOLERANCES = (0.7, 1.0, 1.4)
+
+
+@dataclass(frozen=True)
+class Objects:
+    instance: Array  # (P,) int32: 0 for none, and otherwise numbered from the best score down
+    label: Array
+    score: Array
+
+
+def group_objects(
+    xyz: Array, votes: Votes, has_objects: Array, settings: GroupingSettings, voxel_size: float
+) -> Objects:
+    objectness = has_objects[votes.ranked[:, 0]] if votes.cues is None else votes.cues[:, -1]
+    chosen = np.flatnonzero(objectness > settings.objectness)
+    instance = np.zeros(len(xyz), np.int32)
+    if len(chosen) < 2 or not has_objects.any():
+        return Objects(instance, np.zeros(0, np.int32), np.zeros(0, np.float32))
+
+    # The points of one voxel move as one node.
+    cells = ((xyz[chosen] - xyz.min(0)) / voxel_size).astype(np.int64)
+    keys = np.ravel_multi_index(tuple(cells.T), tuple(cells.max(0) + 1))
+    _, first, node, weight = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
+    head, radius = chosen[first], settings.radius * voxel_size
+    if votes.cues is None:
+        partitions = [_connected(xyz[head], votes.ranked[head, 0], radius)]
+    else:
+        partitions = _clustered(xyz[head], votes.cues[head], votes.block[head], weight, radius, settings.min_points)
+
+    evidence = (votes.probability[chosen] * has_objects[votes.ranked[chosen]] * objectness[chosen, None]).ravel()
+    by_node = sparse.csr_array(
+        (evidence, (node.repeat(3), votes.ranked[chosen].ravel())), (len(head), len(has_objects))
+    )
+    number, label, score = _select(partitions, weight, by_node, settings)
+    instance[chosen] = number[node]
+    return Objects(instance, label, score)
+
+
+def _edges(positions: Array, reach: float) -> Array:
+    """(E, 2) pairs of near neighbours."""
+    near = tree_of(positions).query(positions, range(2, NEIGHBOURS + 2), distance_upper_bound=reach)[1]
+    source, rank = np.nonzero(near < len(positions))
+    return np.stack([source, near[source, rank]], 1)
+
+
+def _connected(xyz: Array, label: Array, radius: float) -> Array:
+    """For a network with no instance head: an object is a connected stretch of one class."""
+    edges = _edges(xyz, radius)
+    a, b = edges[label[edges[:, 0]] == label[edges[:, 1]]].T
+    return connected_components(sparse.coo_array((np.ones(len(a)), (a, b)), (len(xyz),) * 2), directed=False)[1]
+
+
+def _clustered(xyz: Array, cues: Array, block: Array, weight: Array, radius: float, min_points: int) -> list[Array]:
+    centre = xyz + cues[:, :3]
+    features = np.concatenate([centre / radius, cues[:, 3:-1] / PUSH_MARGIN], 1).astype(np.float64)
+    edges = np.concatenate([_edges(xyz, radius), _edges(centre, radius)])
+    a, b = edges.T
+    # Edges between blocks come last, when each side is already whole, since only their centres compare.
+    edges = edges[np.argsort(np.square(features[a] - features[b]).sum(1) + 1e6 * (block[a] != block[b]), kind="stable")]
+    return [_merge(edges, features.copy(), weight.copy(), block.copy(), each, min_points) for each in TOLERANCES]
+
+
+@compiled
+def _root(parent: Array, node: int) -> int:
+    while parent[node] != node:
+        parent[node] = parent[parent[node]]
+        node = parent[node]
+    return node
+
+
+@compiled
+def _merge(edges: Array, means: Array, size: Array, block: Array, tolerance: float, min_points: int) -> Array:
+    """Means move as clusters grow, so the edges are walked twice. A third walk hands each scrap to a neighbour."""
+    parent = np.arange(len(means))
+    for walk in range(3):
+        for edge in range(len(edges)):
+            a, b = _root(parent, edges[edge, 0]), _root(parent, edges[edge, 1])
+            if a == b:
+                continue
+            if size[a] < size[b]:
+                a, b = b, a
+            compared = means.shape[1] if block[a] == block[b] else 3
+            apart = 0.0
+            for axis in range(compared):
+                apart += (means[a, axis] - means[b, axis]) ** 2
+            if apart < tolerance**2 or (walk == 2 and size[b] < min_points):
+                for axis in range(compared):
+                    means[a, axis] += (means[b, axis] - means[a, axis]) * size[b] / (size[a] + size[b])
+                parent[b], size[a] = a, size[a] + size[b]
+    return np.array([_root(parent, node) for node in range(len(parent))])
+
+
+def _select(
+    partitions: list[Array], weight: Array, evidence: sparse.csr_array, settings: GroupingSettings
+) -> tuple[Array, ...]:
+    """Vote on each mask's class, score it, and suppress. Returns each node's object, and the objects' labels and scores."""
+    nodes = np.arange(len(weight))
+    masks = sparse.vstack([sparse.csr_array((np.ones(len(nodes)), (part, nodes))) for part in partitions], "csr")
+    masks = masks[masks @ weight >= settings.min_points]
+    size, number = masks @ weight, np.zeros(len(weight), np.int32)
+    shared = ((masks * weight) @ masks.T).tocoo()
+    iou = sparse.csr_array(
+        (shared.data / (size[shared.row] + size[shared.col] - shared.data), shared.coords), shared.shape
+    )
+
+    by_class = (masks @ evidence).toarray() / size[:, None]
+    stability = (iou * iou).sum(1) / len(partitions)  # 1 for a mask that every tolerance finds
+    label, score = (
+        by_class.argmax(1),
+        (by_class.max(1, initial=0) * stability * size / (size + 4 * settings.min_points)).clip(0, 1),
+    )
+
+    kept, suppressed = [], score <= 0
+    for mask in np.argsort(-score, kind="stable"):
+        members = masks.indices[masks.indptr[mask] : masks.indptr[mask + 1]]
+        members = members[number[members] == 0]
+        if not suppressed[mask] and weight[members].sum() >= settings.min_points:
+            kept.append(mask)
+            number[members] = len(kept)
+            rivals = slice(iou.indptr[mask], iou.indptr[mask + 1])
+            suppressed[iou.indices[rivals][iou.data[rivals] > settings.nms_iou]] = True
+    return number, label[kept].astype(np.int32), score[kept].astype(np.float32)

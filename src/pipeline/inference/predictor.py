@@ -1,0 +1,45 @@
+"""A network with all that it needs to label a prepared scene."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from safetensors.torch import load_file
+from torch import nn
+
+from pipeline.devices import Backend
+from pipeline.errors import reading
+from pipeline.inference.card import read_card
+from pipeline.inference.grouping import group_objects
+from pipeline.inference.scene import Scene
+from pipeline.inference.voting import vote
+from pipeline.models import WEIGHTS, build_model
+from pipeline.records import LabelSet, Prediction
+from pipeline.settings.schema import GroupingSettings, ModelSettings
+
+
+@dataclass(frozen=True)
+class Predictor:
+    network: nn.Module
+    settings: ModelSettings
+    labels: LabelSet
+    grouping: GroupingSettings
+    backend: Backend
+
+    @staticmethod
+    def load(folder: Path, grouping: GroupingSettings, backend: Backend) -> "Predictor":
+        card = read_card(folder)
+        network = build_model(card.model, len(card.labels.names), card.map_channels)
+        with reading(folder / WEIGHTS, f"Restore it from a copy, or delete {folder} to train again."):
+            network.load_state_dict(load_file(folder / WEIGHTS))
+        return Predictor(network.to(backend.device).eval(), card.model, card.labels, grouping, backend)
+
+    def predict(self, scene: Scene) -> Prediction:
+        """Each of the scan's vertices takes the result of its nearest point."""
+        votes = vote(self.network, scene, self.backend, self.settings.block_points)
+        objects = group_objects(
+            scene.xyz, votes, np.array(self.labels.has_objects), self.grouping, self.settings.voxel_size
+        )
+        nearest = scene.points.nearest
+        confidence = votes.probability[nearest, 0]
+        return Prediction(votes.ranked[nearest], confidence, objects.instance[nearest], objects.label, objects.score)

@@ -1,0 +1,70 @@
+"""A prepared scene in memory, from which training and prediction both cut their samples."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from pipeline.lifting.images import open_image
+from pipeline.records import UV_STEPS, Array, Blocks, Links, Normals, PatchMaps, Points, Sample, Truth
+from pipeline.store.artifacts import load, load_views
+
+CUT_FROM = (640, 480)  # every image is brought to this size, so that a patch spans a like angle on any camera
+
+
+class Scene:
+    def __init__(self, paths: Mapping[str, Path], cut_size: int | None = None) -> None:
+        """`paths` names the artifacts by kind. `cut_size` is the side of each point's image patch, if one is wanted."""
+        self.points, self.blocks = load(paths["points"], Points), load(paths["blocks"], Blocks)
+        self.normal, self.links = load(paths["normals"], Normals).direction, load(paths["links"], Links)
+        self.link_start = np.cumsum(self.links.count, dtype=np.int64) - self.links.count
+        self.xyz = self.points.xyz - np.array([0, 0, np.quantile(self.points.xyz[:, 2], 0.01)], np.float32)
+        self.maps = load(paths["maps"], PatchMaps).features if "maps" in paths else None
+        self.cut_size, self.images = cut_size, _padded_images(paths["views"], cut_size) if cut_size else None
+        self.truth = load(paths["truth"], Truth) if "truth" in paths else None
+        self.targets = _targets(self.truth, self.points.vertex, self.xyz) if self.truth else {}
+
+    @property
+    def nbytes(self) -> int:
+        parts = [self, self.points, self.blocks, self.links, *([self.truth] if self.truth else [])]
+        arrays = [*(value for part in parts for value in vars(part).values()), *self.targets.values()]
+        return sum(array.nbytes for array in arrays if isinstance(array, np.ndarray))
+
+    def sample(self, members: Array) -> Sample:
+        count = self.links.count[members]
+        start = np.cumsum(count, dtype=np.int64) - count
+        chosen = np.repeat(self.link_start[members] - start, count) + np.arange(count.sum(dtype=np.int64))
+        links = Links(count, self.links.view[chosen], self.links.uv.take(chosen, 0))
+        return Sample(
+            xyz=self.xyz.take(members, 0),
+            rgb=self.points.rgb.take(members, 0).astype(np.float32) / 255,
+            normal=self.normal.take(members, 0).astype(np.float32),
+            links=links,
+            maps=self.maps,
+            patches=self._cut_patches(links, start),
+            **{name: values.take(members, 0) for name, values in self.targets.items()},
+        )
+
+    def _cut_patches(self, links: Links, start: Array) -> Array | None:
+        """Around each seen point's first link, and black for the unseen."""
+        if self.images is None or self.cut_size is None:
+            return None
+        seen, shape = links.count > 0, (self.cut_size, self.cut_size, 3)
+        column, row = (links.uv[start[seen]] / (UV_STEPS + 1) * CUT_FROM).astype(int).T
+        patches = np.zeros((len(seen), *shape), np.uint8)
+        patches[seen] = sliding_window_view(self.images, shape, (1, 2, 3))[links.view[start[seen]], row, column, 0]
+        return patches
+
+
+def _padded_images(views: Path, cut_size: int) -> Array:
+    images = np.stack([open_image(view.image, CUT_FROM).resize(CUT_FROM) for view in load_views(views)])
+    margin = (cut_size // 2, cut_size // 2)
+    return np.pad(images, ((0, 0), margin, margin, (0, 0)), "edge")
+
+
+def _targets(truth: Truth, vertex: Array, xyz: Array) -> dict[str, Array]:
+    """Centres come from whole objects, so that a crop of one points to the same place."""
+    instance = truth.instance[vertex]
+    centres = np.stack([np.bincount(instance, axis) for axis in xyz.T], 1) / np.bincount(instance).clip(1)[:, None]
+    return {"label": truth.label[vertex], "instance": instance, "offset": (centres[instance] - xyz).astype(np.float32)}

@@ -1,0 +1,84 @@
+"""Which points a view sees, and where (CLIP-cRSE, Eq. 1-2)."""
+
+import numpy as np
+
+from pipeline.geometry.compiled import compiled
+from pipeline.geometry.poses import world_to_camera
+from pipeline.records import UV_STEPS, Array, Camera, View
+
+LENSES = ("pinhole", "opencv", "fisheye")
+ALIGNED_WITHIN = 0.1  # metres
+
+
+def seen_by(xyz: Array, view: View, tolerance: float) -> Array:
+    """The indices of the points that one view sees."""
+    return sight(xyz, view, tolerance)[0]
+
+
+def through_lens(camera: Camera, x: Array, y: Array) -> Array:
+    """(n, 2) pixels of the rays (x, y, 1)."""
+    return _through_lens(x, y, _parameters(camera))
+
+
+def _parameters(camera: Camera) -> tuple[float, ...]:
+    sizes = camera.fx, camera.fy, camera.cx, camera.cy, camera.width, camera.height
+    return tuple(map(float, (*sizes, LENSES.index(camera.lens), *camera.distortion)))
+
+
+def sight(xyz: Array, view: View, tolerance: float) -> tuple[Array, Array, tuple[int, int]]:
+    cameras = _parameters(view.depth_camera), _parameters(view.color_camera)
+    return _visible(xyz, world_to_camera(view.pose), view.depth, *cameras, tolerance)
+
+
+@compiled
+def _pixel(x: float, y: float, camera: tuple[float, ...]) -> tuple[float, float]:
+    fx, fy, cx, cy, _, _, lens, k1, k2, k3, k4 = camera
+    r2 = x * x + y * y
+    if lens == 1:  # k3 and k4 hold p1 and p2
+        radial = 1 + r2 * (k1 + r2 * k2)
+        x, y = x * radial + 2 * k3 * x * y + k4 * (r2 + 2 * x * x), y * radial + 2 * k4 * x * y + k3 * (r2 + 2 * y * y)
+    elif lens == 2 and r2 > 0:
+        angle = np.arctan(np.sqrt(r2))
+        a2 = angle * angle
+        scale = angle * (1 + a2 * (k1 + a2 * (k2 + a2 * (k3 + a2 * k4)))) / np.sqrt(r2)
+        x, y = x * scale, y * scale
+    return fx * x + cx, fy * y + cy
+
+
+@compiled
+def _through_lens(x: Array, y: Array, camera: tuple[float, ...]) -> Array:
+    pixels = np.empty((len(x), 2))
+    for ray in range(len(x)):
+        pixels[ray, 0], pixels[ray, 1] = _pixel(x[ray], y[ray], camera)
+    return pixels
+
+
+@compiled
+def _visible(
+    xyz: Array, t: Array, depth: Array, sensor: tuple[float, ...], camera: tuple[float, ...], tolerance: float
+) -> tuple[Array, Array, tuple[int, int]]:
+    """The seen points, their places in the colour image, and how many points agree with, or lie before, the depth."""
+    points, uv = np.empty(len(xyz), np.int32), np.empty((len(xyz), 2), np.uint16)
+    count = agreeing = unhidden = 0
+    for point in range(len(xyz)):
+        px, py, pz = xyz[point, 0], xyz[point, 1], xyz[point, 2]
+        z = t[2, 0] * px + t[2, 1] * py + t[2, 2] * pz + t[2, 3]
+        if z <= 0:
+            continue
+        x = (t[0, 0] * px + t[0, 1] * py + t[0, 2] * pz + t[0, 3]) / z
+        y = (t[1, 0] * px + t[1, 1] * py + t[1, 2] * pz + t[1, 3]) / z
+        column, row = sensor[0] * x + sensor[2] + 0.5, sensor[1] * y + sensor[3] + 0.5
+        if not (0 <= column < depth.shape[1] and 0 <= row < depth.shape[0]):
+            continue
+        measured = depth[int(row), int(column)] * 0.001
+        if measured == 0:
+            continue
+        unhidden += z - measured < ALIGNED_WITHIN
+        agreeing += abs(z - measured) < ALIGNED_WITHIN
+        if abs(z - measured) < tolerance:
+            u, v = _pixel(x, y, camera)
+            u, v = (u + 0.5) / camera[4], (v + 0.5) / camera[5]
+            if 0 <= u < 1 and 0 <= v < 1:
+                points[count], uv[count, 0], uv[count, 1] = point, u * UV_STEPS + 0.5, v * UV_STEPS + 0.5
+                count += 1
+    return points[:count].copy(), uv[:count].copy(), (agreeing, unhidden)

@@ -1,0 +1,115 @@
+"""What the Snakefile asks: which files does this result need? Answering writes the job files that are due."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pipeline.errors import InputError
+from pipeline.lifting.catalogue import ENCODERS
+from pipeline.planning.jobs import Item, Job, receipt_of
+from pipeline.planning.run import Run, code_of, plain
+from pipeline.planning.source import Source
+from pipeline.settings.config import load_config
+from pipeline.settings.schema import Experiment
+from pipeline.settings.validation import one_of
+from pipeline.store.files import atomically
+from pipeline.store.fingerprints import Fingerprints, digest
+
+Inputs = dict[str, Any]  # `job`, its file; and `needs`, the manifests of the jobs before it
+
+RESULTS = Path("results")
+SUBMITTED_TO = ("scannet", "scannet200", "scannetpp")
+
+
+class Planner:
+    def __init__(self, config: dict[str, Any]) -> None:
+        self.config = load_config(config)
+        self.cache = Path(self.config.cache)
+        self.fingerprints = Fingerprints(self.cache / "fingerprints.json")
+        for name in self.config.experiments:
+            one_of(self.config.experiment(name).encoder.name, ENCODERS, f"experiments.{name}.encoder.name")
+        self._source, self._listing = cache(self._open_source), cache(self._list_folder)
+
+    def report(self, experiment: str) -> Inputs:
+        run = self._run(experiment, self.config.experiment(experiment))
+        scores, folder = run.evaluation, RESULTS / experiment
+        self._keep_model(folder / "model")
+        settings = {
+            "experiment": run.experiment,
+            "split": {"name": run.split.name, "scenes": len(run.split.scenes), "official": run.split.official},
+            "dataset": {"format": run.source.settings.format, **run.source.dataset.describe()},
+            "scores": scores.outputs[0],
+        }
+        return self._publish("report", folder / "metrics.json", settings, scores.items, [run])
+
+    def submission(self, experiment: str, task: str) -> Inputs:
+        run = self._run(experiment, self.config.experiment(experiment))
+        if run.labels.name not in SUBMITTED_TO:
+            raise InputError(f"{experiment} has no benchmark server. Submissions exist for {', '.join(SUBMITTED_TO)}.")
+        items = run.predictions(run.source.listed("test").scenes)
+        output = RESULTS / experiment / f"submission_{task}.zip"
+        return self._publish("submit", output, {"task": task, "labels": run.labels}, items, [run])
+
+    def study(self, experiment: str, study: str) -> Inputs:
+        runs, items = [], []
+        for (variant, seed), settings in self.config.study_runs(study, experiment).items():
+            one_of(settings.encoder.name, ENCODERS, f"studies.{study}.{variant}.encoder.name")
+            runs.append(run := self._run(f"{experiment}-{study}-{seed}", settings))
+            items.append(
+                Item(str(seed), {"scores": run.evaluation.outputs[0], "model": run.training.outputs[0]}, variant)
+            )
+        facts = {"study": study, "experiment": experiment, "synthetic": runs[0].source.settings.format == "synthetic"}
+        return self._publish("study", RESULTS / experiment / "studies" / f"{study}.parquet", facts, items, runs)
+
+    def planned(self, rule: str, name: str) -> Inputs:
+        """A job in the cache, which one of the above has planned, perhaps in another process."""
+        path = self.cache / "jobs" / rule / f"{name}.json"
+        return self._inputs(path, json.loads(path.read_bytes())["job"]["needs"])
+
+    def _run(self, name: str, experiment: Experiment) -> Run:
+        return Run(name, experiment, self._source(experiment.dataset), self.config)
+
+    def _open_source(self, dataset: str) -> Source:
+        return Source(dataset, self.config.datasets[dataset], self.fingerprints)
+
+    def _publish(self, rule: str, output: Path, settings: dict[str, Any], items: list[Item], runs: list[Run]) -> Inputs:
+        """Plan the job that writes `output`, and renew the file of every job that is not done."""
+        self.fingerprints.save()
+        jobs = {manifest: job for run in runs for manifest, job in run.jobs.items()}
+        undone = [job for job in jobs.values() if not self._all_exist([job.manifest, *job.outputs])]
+        for job in undone:
+            job.path(job.manifest).unlink(missing_ok=True)
+        for job in [*undone, *(job for job in jobs.values() if not job.file.is_file())]:
+            job.write()
+
+        code, needs, config = code_of(rule), sorted(jobs), self.config
+        name = f"{output.parts[1]}-{digest(plain([str(output), code.digest, settings, items, needs]))}"
+        final = Job(rule, name, code, plain(settings), items, needs, [str(output)], config.cache, config.compute)
+        receipt = receipt_of(output)
+        if undone or not (final.file.is_file() and receipt.is_file() and receipt.read_text("utf-8") == name):
+            final.write()
+        return self._inputs(final.file, needs)
+
+    def _inputs(self, job_file: Path, needs: list[str]) -> Inputs:
+        return {"job": str(job_file), "needs": [str(self.cache / manifest) for manifest in needs]}
+
+    def _all_exist(self, paths: Iterable[str]) -> bool:
+        return all(name in self._listing(folder) for folder, name in map(os.path.split, paths))
+
+    def _list_folder(self, folder: str) -> set[str]:
+        return {path.name for path in (self.cache / folder).glob("*")}
+
+    def _keep_model(self, published: Path) -> None:
+        """Snakemake deletes results/<name>/model before a rerun. If the cache has lost the original, give it back."""
+        with suppress(FileNotFoundError, ValueError):
+            original = (
+                self.cache / "train" / Path(json.loads((published / "model.json").read_bytes())["key"]).name / "model"
+            )
+            if not original.exists():
+                with atomically(original) as draft:
+                    shutil.copytree(published, draft)

@@ -1,0 +1,160 @@
+"""The jobs in the cache that one experiment needs, from raw files to scores."""
+
+import json
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import cache, cached_property
+from typing import Any
+
+from pipeline.lifting.catalogue import ENCODERS
+from pipeline.planning.code import code_digest
+from pipeline.planning.jobs import Code, Item, Job
+from pipeline.planning.source import Source
+from pipeline.planning.steps import STEPS, model_inputs
+from pipeline.progress import progress
+from pipeline.settings.config import Config
+from pipeline.settings.schema import Experiment
+from pipeline.settings.validation import one_of
+from pipeline.store.fingerprints import digest
+
+MONITORED_SCENES = 16
+
+
+def code_of(rule: str, *more: str, without: tuple[str, ...] = ()) -> Code:
+    """`more` names the modules that the stage picks from a table, which no import statement shows."""
+    roots = (f"pipeline.stages.{rule}", *more)
+    return Code(roots, without, code_digest(roots, without))
+
+
+def plain(value: Any) -> Any:
+    return json.loads(json.dumps(value, default=vars))
+
+
+class Run:
+    """Each method adds the jobs that it needs to `jobs`."""
+
+    def __init__(self, name: str, experiment: Experiment, source: Source, config: Config) -> None:
+        self.name, self.experiment, self.source, self.config = name, experiment, source, config
+        choices = source.dataset.label_sets
+        self.labels = source.dataset.label_set(
+            one_of(experiment.labels or choices[0], choices, f"experiments.{name}.labels")
+        )
+        self.split = source.reported(experiment.split)
+        self.jobs: dict[str, Job] = {}
+        self._prepared: set[str] = set()
+        self._made_by: dict[str, str] = {}  # artifact to manifest
+        self._artifact, self._recipe = cache(self._name_artifact), cache(self._describe_step)
+
+    @cached_property
+    def training(self) -> Job:
+        experiment, source = self.experiment, self.source
+        learned, stopping = source.training_parts(self.split.name, experiment.training.patience is not None)
+        monitored = sorted(source.split("val").scenes) if experiment.training.validations else []
+        monitored = monitored[:: math.ceil(len(monitored) / MONITORED_SCENES) or 1]
+        kinds = (*model_inputs(experiment), "truth")
+        self._prepare(sorted({*learned, *stopping, *monitored, *self.split.scenes}), kinds)
+        items = [*self._items(learned, kinds, "train"), *self._items(stopping, kinds, "stop")]
+
+        # Watching the validation scores changes no weight, so neither its scenes nor its code retrain a model.
+        without = ("pipeline.training.monitor", *(() if stopping else ("pipeline.training.stopping",)))
+        code = code_of("train", self._model_module, without=without)
+        sections = "sampling", "normals", "views", "projection", "blocks", "model", "losses", "training"
+        settings = {name: getattr(experiment, name) for name in sections + ("encoder",) * experiment.model.uses_maps}
+        schedule = experiment.training if stopping else replace(experiment.training, validations=0, patience=None)
+        key = digest(plain([code.digest, settings | {"training": schedule}, self.labels, items]))
+        items += self._items(monitored, kinds, "monitor")
+        context = {"experiment": self.name, "grouping": experiment.grouping}
+        return self._add("train", code, settings | {"labels": self.labels}, items, [f"train/{key}/model"], context)
+
+    def predictions(self, scenes: list[str]) -> list[Item]:
+        (model,), kinds = self.training.outputs, model_inputs(self.experiment)
+        self._prepare(scenes, kinds, labelled=False)
+        code, settings = code_of("predict", self._model_module), plain({"grouping": self.experiment.grouping})
+        found = []
+        for shard in self._shards(scenes):
+            items = [Item(item.scene, item.artifacts | {"model": model}) for item in self._items(shard, kinds)]
+            outputs = [f"predictions/{i.scene}-{digest([code.digest, settings, i.artifacts])}.parquet" for i in items]
+            self._add("predict", code, settings, items, outputs)
+            found += [Item(scene, {"prediction": output}) for scene, output in zip(shard, outputs, strict=True)]
+        return sorted(found, key=lambda item: item.scene)
+
+    @cached_property
+    def evaluation(self) -> Job:
+        predicted = self.predictions(self.split.scenes)
+        known = self._items(sorted(self.split.scenes), ("truth", "points", "links"))
+        model = {"model": self.training.outputs[0]}
+        items = [Item(a.scene, a.artifacts | b.artifacts | model) for a, b in zip(predicted, known, strict=True)]
+        code = code_of("evaluate")
+        return self._add("evaluate", code, {}, items, [f"scores/{digest(plain([code.digest, items]))}.parquet"])
+
+    @property
+    def _model_module(self) -> str:
+        return f"pipeline.models.{self.experiment.model.name}"
+
+    def _prepare(self, scenes: list[str], kinds: Iterable[str], labelled: bool = True) -> None:
+        wanted = set(kinds)
+        for kind in reversed(STEPS):
+            wanted |= set(STEPS[kind].needs) if kind in wanted else set()
+        scenes = [scene for scene in scenes if scene not in self._prepared]
+        self.source.require_files(scenes, labelled)
+        for scene in progress(scenes, "Reading new and changed files"):
+            for kind in wanted:
+                self._artifact(scene, kind)
+        for shard in self._shards(scenes):
+            for kind in filter(wanted.__contains__, STEPS):
+                step, (code, settings, _) = STEPS[kind], self._recipe(kind)
+                items = self._items(shard, step.needs)
+                if step.raw:
+                    items = [replace(item, signature=self.source.raw(item.scene, step.raw)[0]) for item in items]
+                context = {"dataset": self.source.settings, "raw": step.raw} if step.raw else {}
+                self._add(step.rule, code, settings, items, [self._artifact(scene, kind) for scene in shard], context)
+        self._prepared |= set(scenes)
+
+    def _describe_step(self, kind: str) -> tuple[Code, dict[str, Any], str]:
+        step = STEPS[kind]
+        settings = step.settings(self.experiment)
+        if kind == "truth":
+            settings["labels"] = self.labels
+        if kind == "maps":
+            settings["encoder"] = ENCODERS[self.experiment.encoder.name]
+        # The tables' entries are in the keys by value, so that adding an encoder or a reader reruns nothing.
+        tables = "pipeline.lifting.catalogue", "pipeline.datasets.readers"
+        code = code_of(step.rule, *([self.source.module] if step.raw else []), without=tables)
+        return code, plain(settings), digest(plain([kind, code.digest, settings]))
+
+    def _name_artifact(self, scene: str, kind: str) -> str:
+        step = STEPS[kind]
+        raw = self.source.raw(scene, step.raw)[1] if step.raw else None
+        key = digest([self._recipe(kind)[2], scene, raw, [self._artifact(scene, need) for need in step.needs]])
+        return f"{kind}/{scene}-{key}.zip"
+
+    def _items(self, scenes: list[str], kinds: Iterable[str], role: str = "") -> list[Item]:
+        return [Item(scene, {kind: self._artifact(scene, kind) for kind in kinds}, role) for scene in scenes]
+
+    def _shards(self, scenes: list[str]) -> list[list[str]]:
+        """By a hash of the name, so that one more scene changes one shard."""
+        count = 1 << (math.ceil(len(scenes) / self.config.compute.scenes_per_job) - 1).bit_length()
+        shards: dict[int, list[str]] = {}
+        for scene in sorted(scenes):
+            shards.setdefault(int(digest(scene), 16) % count, []).append(scene)
+        return list(shards.values())
+
+    def _add(
+        self,
+        rule: str,
+        code: Code,
+        settings: dict[str, Any],
+        items: list[Item],
+        outputs: list[str],
+        context: dict[str, Any] | None = None,
+    ) -> Job:
+        needs = sorted({self._made_by[artifact] for item in items for artifact in item.artifacts.values()})
+        name = f"{outputs[0].partition('/')[0]}-{digest([outputs, needs])}"
+        config = self.config
+        job = Job(
+            rule, name, code, plain(settings), items, needs, outputs, config.cache, config.compute, plain(context or {})
+        )
+        self.jobs[job.manifest] = job
+        self._made_by |= dict.fromkeys(outputs, job.manifest)
+        return job

@@ -1,0 +1,41 @@
+"""Logs and progress bars. The console gets warnings and announcements; the log file gets everything."""
+
+import logging
+import sys
+from collections.abc import Iterable
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, TypeVar
+
+from tqdm import tqdm
+
+T = TypeVar("T")
+ANNOUNCE = logging.INFO + 5
+QUIET_SECONDS = 2  # short work shows no bar
+
+logging.addLevelName(ANNOUNCE, "NOTE")
+
+
+class _Console(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(record.getMessage(), file=sys.stderr)
+
+
+def start_logging(path: Path | None = None) -> None:
+    logger = logging.getLogger("pipeline")
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    logger.handlers = [_Console(ANNOUNCE)]
+    if path is not None:
+        file = logging.FileHandler(path, encoding="utf-8")
+        file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+        logger.addHandler(file)
+
+
+def progress(items: Iterable[T], label: str, **options: Any) -> "tqdm[T]":
+    """A bar on a terminal, and nothing in a pipe."""
+    return tqdm(items, label, disable=None, leave=False, delay=QUIET_SECONDS, dynamic_ncols=True, **options)
+
+
+def duration(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))

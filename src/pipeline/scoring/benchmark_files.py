@@ -1,0 +1,123 @@
+"""Scoring truth and predictions that are in a benchmark's own text files."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pipeline.datasets.formats.text import read_integers, read_json, read_text
+from pipeline.errors import InputError, reading, some
+from pipeline.progress import progress
+from pipeline.records import NO_LABEL, Array, LabelSet, Truth
+from pipeline.scoring.instance import InstanceScorer, Mask
+from pipeline.scoring.semantic import confusion, semantic_scores
+
+IDS_PER_CLASS = 1000  # instance truth is class id * 1000 + number
+
+
+def score_files(
+    labels: LabelSet,
+    task: str,
+    truth_folder: Path,
+    prediction_folder: Path,
+    partial: bool = False,
+    scored: Callable[[str, int], Array] | None = None,
+) -> dict[str, Any]:
+    """Every scene with a truth file must have a prediction, unless `partial`. `scored` gives a scene's vertex mask."""
+    expected, found = _scene_files(truth_folder), _scene_files(prediction_folder)
+    if unknown := sorted(set(found) - set(expected)):
+        raise InputError(f"{truth_folder} has no truth for {some(unknown)}. Add it, or remove those predictions.")
+    if (missing := sorted(set(expected) - set(found))) and not partial:
+        raise InputError(
+            f"{prediction_folder} has no prediction for {some(missing)}. "
+            f"Add them, or pass --partial to score {len(found)} of {len(expected)} scenes."
+        )
+
+    classes, instances = len(labels.names), InstanceScorer(labels)
+    top_1, top_3 = np.zeros((2, classes, classes + 1), np.int64)
+    for scene in progress(found, "Scoring"):
+        truth = (_semantic_truth if task == "semantic" else _instance_truth)(read_integers(expected[scene]), labels)
+        truth = replace(truth, scored=scored(scene, len(truth.label)) if scored else None)
+        if task == "semantic":
+            ranked = _ranked(found[scene], labels, len(truth.label))
+            top_1 += confusion(truth, ranked[:, :1], classes)
+            top_3 += confusion(truth, ranked, classes) if labels.name == "scannetpp" else 0
+        else:
+            instances.add(truth, _masks(found[scene], labels, len(truth.label)))
+
+    scores = semantic_scores(top_1, labels, top_3=top_3) if task == "semantic" else instances.scores()
+    return scores | ({"partial": f"{len(found)} of {len(expected)} scenes"} if missing else {})
+
+
+def _scene_files(folder: Path) -> dict[str, Path]:
+    files = {path.stem: path for path in sorted(folder.glob("[!.]*.[tT][xX][tT]"))}
+    if not files:
+        raise InputError(f"{folder} has no <scene>.txt files. Name the folder that holds them directly.")
+    return files
+
+
+def _to_labels(ids: Array, labels: LabelSet) -> Array:
+    table = np.full(max(labels.ids) + 2, NO_LABEL, np.int32)
+    table[labels.ids] = np.arange(len(labels.ids))
+    return table[ids.clip(-1, len(table) - 1)]
+
+
+def _semantic_truth(ids: Array, labels: LabelSet) -> Truth:
+    accepted = _to_labels(ids, labels)
+    if accepted.shape[1] > 1:
+        accepted = np.take_along_axis(accepted, np.argsort(accepted == NO_LABEL, axis=1, kind="stable"), 1)
+    return Truth(accepted[:, 0], np.zeros(len(ids), np.int32), accepted)
+
+
+def _instance_truth(ids: Array, labels: LabelSet) -> Truth:
+    ids = ids[:, 0]
+    return Truth(_to_labels(np.where(ids > 0, ids // IDS_PER_CLASS, -1), labels), ids.clip(0, None))
+
+
+def _require_length(path: Path, found: int, vertices: int) -> None:
+    if found != vertices:
+        raise InputError(
+            f"{path} covers {found} vertices, and its truth has {vertices}. Predict every vertex, in order."
+        )
+
+
+def _ranked(path: Path, labels: LabelSet, vertices: int) -> Array:
+    ranked = _to_labels(read_integers(path), labels)
+    _require_length(path, len(ranked), vertices)
+    if labels.name == "scannetpp" and (ranked.shape[1] not in (1, 3) or (ranked == NO_LABEL).any()):
+        raise InputError(f"Each line of {path} must hold one or three ids from 0 to {len(labels.ids) - 1}.")
+    if labels.name != "scannetpp" and ranked.shape[1] != 1:
+        raise InputError(f"Each line of {path} must hold one class id.")
+    return ranked
+
+
+def _masks(path: Path, labels: LabelSet, vertices: int) -> Iterator[Mask]:
+    listed = set()
+    for number, line in enumerate(read_text(path).splitlines(), 1):
+        if not line.strip():
+            continue
+        with reading(f"line {number} of {path}", "It must be: <relative mask path> <class id> <score>."):
+            name, class_id, text = line.strip().rsplit(maxsplit=2)
+            label, score = int(_to_labels(np.array(int(float(class_id))), labels)), float(text)
+            file = (path.parent / name.replace("\\", "/")).resolve()
+            if not file.is_relative_to(path.parent.resolve()) or file in listed or not np.isfinite(score):
+                raise ValueError("its mask must lie inside the folder and be listed once, with a finite score")
+        listed.add(file)
+        yield Mask(label, score, np.flatnonzero(_read_mask(file, vertices)))
+
+
+def _read_mask(path: Path, vertices: int) -> Array:
+    if path.suffix != ".json":
+        mask = read_integers(path)[:, 0]
+        _require_length(path, len(mask), vertices)
+        return mask
+    with reading(path, "It must hold `length` and `counts`."):
+        encoded, mask = read_json(path), np.zeros(vertices, bool)
+        _require_length(path, encoded["length"], vertices)
+        for start, length in np.array(encoded["counts"].split(), np.int64).reshape(-1, 2):
+            if not 1 <= start <= start + length <= vertices + 1:
+                raise ValueError("a run lies outside the mesh")
+            mask[start - 1 : start - 1 + length] = True
+    return mask

@@ -1,0 +1,31 @@
+"""Both tasks' scores over a split."""
+
+from typing import Any
+
+import numpy as np
+
+from pipeline.records import Array, LabelSet, Prediction, Truth
+from pipeline.scoring.instance import InstanceScorer, masks_of
+from pipeline.scoring.semantic import confusion, per_class, semantic_scores
+
+
+class Scorer:
+    def __init__(self, labels: LabelSet) -> None:
+        self.labels, self.classes, self.instances = labels, len(labels.names), InstanceScorer(labels)
+        self.top_1, self.top_3 = np.zeros((2, self.classes, self.classes + 1), np.int64)
+
+    def add(self, truth: Truth, prediction: Prediction) -> None:
+        self.top_1 += confusion(truth, prediction.ranked[:, :1], self.classes)
+        if self.labels.name == "scannetpp":
+            self.top_3 += confusion(truth, prediction.ranked, self.classes)
+        self.instances.add(truth, masks_of(prediction))
+
+    def scores(self, rare: Array | None = None) -> dict[str, dict[str, Any]]:
+        return {
+            "semantic": semantic_scores(self.top_1, self.labels, rare, self.top_3),
+            "instance": self.instances.scores(),
+        }
+
+    def per_class(self) -> dict[str, Array]:
+        counts = {"vertices": self.top_1.sum(1), "objects": self.instances.objects}
+        return counts | per_class(self.top_1, self.labels) | self.instances.per_class()

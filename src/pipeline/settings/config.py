@@ -1,0 +1,100 @@
+"""A whole config. An experiment's own keys win; then those of the one it extends; the rest is its model's preset."""
+
+from dataclasses import dataclass, field, fields
+from functools import cache, reduce
+from importlib.resources import files
+from typing import Any, get_args
+
+import yaml
+
+from pipeline.errors import InputError
+from pipeline.settings.schema import ComputeSettings, DatasetSettings, Experiment, Name, Preset, Section, Study
+from pipeline.settings.validation import experiment_from, model_kind, one_of, validated
+
+Overlay = dict[str, Any]
+SCHEDULE_KEYS = {"epochs", "steps"}
+
+
+@dataclass(frozen=True)
+class Config(Section):
+    preset: Preset = "full"
+    cache: str = "cache"
+    compute: ComputeSettings = field(default_factory=ComputeSettings)
+    datasets: dict[str, DatasetSettings] = field(default_factory=dict)
+    experiments: dict[Name, Overlay] = field(default_factory=dict)
+    studies: dict[Name, Study] = field(default_factory=dict)
+
+    def experiment(self, name: str, *overlays: Overlay, where: str | None = None) -> Experiment:
+        where = where or f"experiments.{name}"
+        layers = [*self._lineage(one_of(name, self.experiments, "The experiment")), *overlays]
+        own: Overlay = {}
+        for layer in layers:
+            own = _merged(self._still_meant(own, layer, where), layer)
+        own.pop("extends", None)
+
+        model = _model_name(own, where) or "crse"
+        model_kind(model, where)
+        preset = one_of(own.setdefault("preset", self.preset), get_args(Preset), f"{where}.preset")
+        presets = _presets()[model]
+        experiment = experiment_from(reduce(_merged, [presets["full"], presets[preset], own]), where)
+        one_of(experiment.dataset, self.datasets, f"{where}.dataset")
+        return experiment
+
+    def study_runs(self, study: str, base: str) -> dict[tuple[str, int], Experiment]:
+        """Each variant under each seed, on top of the experiment `base`."""
+        plan = self.studies[one_of(study, self.studies, "The study")]
+        return {
+            (variant, seed): self.experiment(
+                base, plan.common or {}, overlay, {"training": {"seed": seed}}, where=f"studies.{study}.{variant}"
+            )
+            for variant, overlay in plan.variants.items()
+            for seed in plan.seeds
+        }
+
+    def _lineage(self, name: str) -> list[Overlay]:
+        names = [name]
+        while (parent := self.experiments[names[-1]].get("extends")) is not None:
+            if one_of(parent, self.experiments, f"experiments.{names[-1]}.extends") in names:
+                raise InputError(f"experiments.{name}.extends goes in a circle: {' > '.join([*names, parent])}.")
+            names.append(parent)
+        return [self.experiments[each] for each in reversed(names)]
+
+    def _still_meant(self, inherited: Overlay, layer: Overlay, where: str) -> Overlay:
+        """What a layer inherits, less the keys that belong to a model or a dataset format that it replaces."""
+        inherited, model = dict(inherited), _model_name(layer, where)
+        if model and model != (_model_name(inherited, where) or "crse") and "model" in inherited:
+            shared = {each.name for each in fields(model_kind(model, where))} - {"channels"}
+            inherited["model"] = {key: value for key, value in inherited["model"].items() if key in shared}
+        before, after = (self.datasets.get(str(each.get("dataset"))) for each in (inherited, layer))
+        if before and after and before.format != after.format:
+            inherited.pop("labels", None)
+        return inherited
+
+
+def load_config(data: dict[str, Any]) -> Config:
+    """Checks every experiment and study, so that a slip stops the run before any work."""
+    config = validated(Config, data, "")
+    for name in config.experiments:
+        config.experiment(name)
+    return config
+
+
+def _model_name(layer: Overlay, where: str) -> Any:
+    if not isinstance(layer.get("model", {}), dict):
+        raise InputError(f"{where}.model must be a mapping, such as {{name: crse}}.")
+    return layer.get("model", {}).get("name")
+
+
+def _merged(base: Overlay, overlay: Overlay) -> Overlay:
+    if SCHEDULE_KEYS & {key for key, value in overlay.items() if value is not None}:
+        base = base | dict.fromkeys(SCHEDULE_KEYS)  # a length in either unit replaces the earlier one
+    merged = dict(base)
+    for key, value in overlay.items():
+        earlier = base.get(key)
+        merged[key] = _merged(earlier if isinstance(earlier, dict) else {}, value) if isinstance(value, dict) else value
+    return merged
+
+
+@cache
+def _presets() -> dict[str, dict[str, Overlay]]:
+    return yaml.safe_load((files("pipeline.settings") / "presets.yaml").read_text("utf-8"))

@@ -1,0 +1,44 @@
+"""Every prediction of a split to its scores: a table by class, whose notes hold the totals."""
+
+import time
+
+import numpy as np
+import pyarrow as pa
+
+from pipeline.errors import InputError
+from pipeline.inference.card import read_card
+from pipeline.planning.jobs import Job
+from pipeline.progress import progress
+from pipeline.records import Links, Points, Truth
+from pipeline.scoring.scorer import Scorer
+from pipeline.scoring.semantic import averaging_rule, rare_classes, scored_vertices
+from pipeline.stages.running import write_manifest
+from pipeline.store.artifacts import load, load_prediction
+from pipeline.store.tables import write_table
+
+
+def run(job: Job) -> None:
+    start, card = time.perf_counter(), read_card(job.paths(job.items[0])["model"])
+    labels, scorer, seen, scored = card.labels, Scorer(card.labels), 0, 0
+    for item in progress(job.items, "Scoring"):
+        paths = job.paths(item)
+        truth = load(paths["truth"], Truth)
+        scorer.add(truth, load_prediction(paths["prediction"]))
+        views = load(paths["links"], Links).count[load(paths["points"], Points).nearest[scored_vertices(truth)]]
+        seen, scored = seen + int(np.count_nonzero(views)), scored + len(views)
+    if not scored:
+        raise InputError("No scene of the scored split has a labelled point. Check the labels against the class list.")
+
+    rare = rare_classes(np.array(card.class_counts))
+    columns = {
+        "name": labels.names,
+        "id": labels.ids,
+        "group": pa.array(labels.groups or [None] * len(rare), pa.string()),
+        "rare": rare,
+        "training_points": card.class_counts,
+        **{name: pa.array(values, from_pandas=True) for name, values in scorer.per_class().items()},  # NaN as null
+        "predicted_as": scorer.top_1[:, :-1].tolist(),
+    }
+    totals = {"coverage": seen / scored, **scorer.scores(rare), "averaging": averaging_rule(labels)}
+    write_table(job.path(job.outputs[0]), columns, totals)
+    write_manifest(job, {"seconds": time.perf_counter() - start})

@@ -1,0 +1,20 @@
+"""Points and views to the links between them."""
+
+from pathlib import Path
+
+from pipeline.lifting.projection import link_points
+from pipeline.planning.jobs import Job
+from pipeline.records import Links, Points
+from pipeline.settings.schema import ProjectionSettings
+from pipeline.stages.running import for_each_scene
+from pipeline.store.artifacts import Notes, load, load_views
+
+
+def run(job: Job) -> None:
+    settings = job.setting("projection", ProjectionSettings)
+
+    def work(_: str, inputs: dict[str, Path]) -> tuple[Links, Notes]:
+        links = link_points(load(inputs["points"], Points).xyz, load_views(inputs["views"]), settings)
+        return links, {"coverage": float((links.count > 0).mean())}
+
+    for_each_scene(job, work)

@@ -1,0 +1,116 @@
+"""Running a job file: the checks before it, the loop over its scenes, and the manifest after it."""
+
+import json
+import logging
+import os
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from pipeline.datasets.base import Dataset
+from pipeline.datasets.readers import open_dataset
+from pipeline.errors import InputError
+from pipeline.planning.code import code_digest
+from pipeline.planning.jobs import Item, Job, read_job, receipt_of
+from pipeline.progress import progress, start_logging
+from pipeline.settings.schema import DatasetSettings
+from pipeline.settings.validation import validated
+from pipeline.store.artifacts import Notes, notes_if_whole, save
+from pipeline.store.fingerprints import signature
+from pipeline.store.tables import write_table
+
+log = logging.getLogger(__name__)
+
+Work = Callable[[str, dict[str, Path]], tuple[Any, Notes]]  # scene and input artifacts, to a record and its notes
+
+OUT_OF_MEMORY = "Out of memory. Lower compute.micro_batch, training.crop_points or blocks.max_points."
+
+
+def run_job(path: Path, log_file: Path) -> int:
+    """The exit status."""
+    start_logging(log_file)
+    try:
+        job = read_job(path)
+        if code_digest(job.code.roots, job.code.without) != job.code.digest:
+            raise InputError(f"The code of {job.rule} changed after this job was planned. Run Snakemake again.")
+        import_module(job.code.roots[0]).run(job)
+        if job.rule in ("report", "submit", "study"):
+            receipt_of(Path(job.outputs[0])).write_text(job.name, "utf-8")
+    except Exception as error:
+        if isinstance(error, MemoryError) or "out of memory" in str(error) or "allocate memory" in str(error):
+            log.error(OUT_OF_MEMORY, exc_info=True)
+        elif isinstance(error, InputError):
+            log.error("Error: %s", error)
+        else:
+            log.info("The job failed", exc_info=True)
+            raise
+        return 1
+    return 0
+
+
+def dataset_of(job: Job) -> Dataset:
+    return open_dataset(validated(DatasetSettings, job.context["dataset"], "dataset"))
+
+
+def for_each_scene(job: Job, work: Work) -> None:
+    """Scenes run side by side, on as many threads as Snakemake gave the job."""
+    _finish_scenes(job, lambda: work, int(os.environ.get("OMP_NUM_THREADS", "1")))
+
+
+def for_each_scene_with(job: Job, prepare: Callable[[], Work]) -> None:
+    """Scenes run in turn. `prepare` loads a model, and is called only if some scene needs it."""
+    _finish_scenes(job, prepare, threads=1)
+
+
+def _finish_scenes(job: Job, prepare: Callable[[], Work], threads: int) -> None:
+    """Keep the artifacts that are whole, finish all the good scenes, then fail naming the bad ones."""
+    notes = {output: notes_if_whole(job.path(output)) for output in job.outputs}
+    due = [(item, output) for item, output in zip(job.items, job.outputs, strict=True) if notes[output] is None]
+    log.info("%d of %d scenes are already done", len(notes) - len(due), len(notes))
+    failures = []
+    if due:
+        work = prepare()
+
+        def attempt(item: Item, output: str) -> None:
+            try:
+                notes[output] = _make(job, item, output, work)
+            except InputError as error:
+                failures.append(f"{item.scene}: {error}")
+
+        with ThreadPoolExecutor(threads) as pool:
+            attempts = (pool.map if threads > 1 else map)(attempt, *zip(*due, strict=True))
+            deque(progress(attempts, job.rule, total=len(due)), maxlen=0)
+    if failures:
+        raise InputError(
+            "\n".join([f"{job.rule} failed for {len(failures)} of {len(notes)} scenes.", *sorted(failures)])
+        )
+    rows = zip(job.items, job.outputs, strict=True)
+    write_table(job.path(job.manifest), [_row(job, item.scene, output, notes[output] or {}) for item, output in rows])
+
+
+def _make(job: Job, item: Item, output: str, work: Work) -> Notes:
+    start = time.perf_counter()
+    record, notes = work(item.scene, job.paths(item))
+    if item.signature:
+        files = getattr(dataset_of(job).files(item.scene), job.context["raw"])
+        if item.signature != signature(files or []):
+            raise InputError("Its files changed after this job was planned. Run Snakemake again.")
+    notes["seconds"] = time.perf_counter() - start
+    save(job.path(output), record, notes)
+    log.info("Made %s %s", output, notes)
+    return notes
+
+
+def write_manifest(job: Job, notes: Notes) -> None:
+    """For a job with one artifact."""
+    write_table(job.path(job.manifest), [_row(job, "", job.outputs[0], notes)])
+
+
+def _row(job: Job, scene: str, artifact: str, notes: Notes) -> dict[str, Any]:
+    path = job.path(artifact)
+    size = sum(file.stat().st_size for file in (path.iterdir() if path.is_dir() else [path]))
+    return {"rule": job.rule, "scene": scene, "artifact": artifact, "bytes": size, "notes": json.dumps(notes)}

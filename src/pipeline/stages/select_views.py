@@ -1,0 +1,25 @@
+"""Recorded frames, or the scan alone, to the chosen cameras with their colour and depth."""
+
+from pathlib import Path
+
+from pipeline.lifting.recorded import select_recorded
+from pipeline.lifting.virtual import render_virtual
+from pipeline.planning.jobs import Job
+from pipeline.records import Scan, View
+from pipeline.settings.schema import ViewSettings
+from pipeline.stages.running import dataset_of, for_each_scene
+from pipeline.store.artifacts import Notes, load
+
+
+def run(job: Job) -> None:
+    dataset, settings = dataset_of(job), job.setting("views", ViewSettings)
+
+    def work(scene: str, inputs: dict[str, Path]) -> tuple[list[View], Notes]:
+        scan, virtual = load(inputs["scan"], Scan), settings.virtual or dataset.files(scene).frames is None
+        chosen = (
+            render_virtual(scan, settings.count) if virtual else select_recorded(scan, dataset.frames(scene), settings)
+        )
+        skipped = {"dropped_virtual_views" if virtual else "skipped_frames": chosen.skipped}
+        return chosen.views, {"views": len(chosen.views), "virtual": virtual, **skipped}
+
+    for_each_scene(job, work)

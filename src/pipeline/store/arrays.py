@@ -1,0 +1,70 @@
+"""Named arrays as one zarr zip store, which any zarr reader opens.
+
+Members pass through memory so that the zip's checksums cover every read, and so that threads do not queue behind
+zarr's one event loop for the disk.
+"""
+
+import json
+import zipfile
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+from zarr.core.buffer.cpu import Buffer
+from zarr.storage import MemoryStore
+
+from pipeline.errors import InputError
+from pipeline.records import Array
+from pipeline.store.files import FORMAT_VERSION, atomically, require_version
+
+
+def write_arrays(
+    path: Path, arrays: Mapping[str, Array], notes: dict[str, Any], compress: Collection[str] = ()
+) -> None:
+    members: dict[str, Any] = {}
+    attributes = {"format_version": FORMAT_VERSION, "arrays": list(arrays), "notes": notes}
+    group = zarr.create_group(MemoryStore(members), attributes=attributes)
+    for name, values in arrays.items():
+        group.create_array(
+            name,
+            data=values,
+            chunks=tuple(max(1, side) for side in values.shape),
+            compressors=zarr.codecs.BloscCodec(cname="zstd", clevel=1) if name in compress else None,
+            config={"write_empty_chunks": True},
+        )
+    with atomically(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+        for name, buffer in members.items():
+            archive.writestr(name, buffer.as_numpy_array().data)
+
+
+def read_arrays(path: Path) -> tuple[dict[str, Array], dict[str, Any]]:
+    """A damaged store is deleted, so that the next run makes it again."""
+    try:
+        members, attributes = _read_members(path)
+    except FileNotFoundError as error:
+        raise InputError(f"The cached file {path} is gone. Run again to remake it.") from error
+    except (zipfile.BadZipFile, KeyError, ValueError, EOFError, NotImplementedError) as error:
+        path.unlink(missing_ok=True)
+        raise InputError(
+            f"The cached file {path} was damaged ({error}) and is now deleted. Run again to remake it."
+        ) from error
+    require_version(attributes["format_version"], path)
+    store = MemoryStore({name: Buffer.from_bytes(data) for name, data in members.items()}, read_only=True)
+    arrays = {
+        name: np.asarray(zarr.open_array(store, path=name, zarr_format=3, mode="r")[...])
+        for name in attributes["arrays"]
+    }
+    return arrays, attributes["notes"]
+
+
+def _read_members(path: Path) -> tuple[dict[str, bytes], dict[str, Any]]:
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    attributes = json.loads(members["zarr.json"])["attributes"]
+    for name in attributes["arrays"]:
+        shape = json.loads(members[f"{name}/zarr.json"])["shape"]
+        if all(shape) and "/".join([name, "c", *"0" * len(shape)]) not in members:  # zarr would read it as zeros
+            raise ValueError(f"the data of `{name}` is missing")
+    return members, attributes

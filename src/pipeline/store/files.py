@@ -1,0 +1,46 @@
+"""Writing whole or not at all, and the format version that everything stored carries."""
+
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from pipeline.errors import InputError
+
+FORMAT_VERSION = 1
+
+
+@contextmanager
+def atomically(path: Path) -> Iterator[Path]:
+    """Yields a name at which to make a file or folder, which becomes `path` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        yield draft
+        if draft.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        draft.replace(path)
+    except OSError as error:
+        if error.filename is not None and not os.fspath(error.filename).startswith(str(draft)):
+            raise
+        raise InputError(
+            f"Cannot write {path}: {error.strerror or error}. Free space there, or move `cache`."
+        ) from error
+    finally:
+        shutil.rmtree(draft) if draft.is_dir() else draft.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any, indent: int | None = 2) -> None:
+    with atomically(path) as draft:
+        draft.write_text(json.dumps(value, indent=indent, allow_nan=False) + "\n", "utf-8")
+
+
+def require_version(found: object, path: Path) -> None:
+    if found != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {found}, and this scenelift reads {FORMAT_VERSION}. Upgrade scenelift."
+        )

@@ -1,0 +1,49 @@
+rule train:
+    """Train a model, or resume its training."""
+    input:
+        planned("train"),
+    output:
+        manifest("train"),
+    log:
+        "logs/train/{job}.log",
+    conda:
+        "../../envs/scenelift.yaml"
+    threads: workflow.cores
+    params:
+        runner=RUNNER,
+    shell:
+        RUN
+
+
+rule predict:
+    """Give every vertex a class and an object."""
+    input:
+        planned("predict"),
+    output:
+        manifest("predict"),
+    log:
+        "logs/predict/{job}.log",
+    conda:
+        "../../envs/scenelift.yaml"
+    threads: workflow.cores
+    params:
+        runner=RUNNER,
+    shell:
+        RUN
+
+
+rule evaluate:
+    """Score a whole split."""
+    input:
+        planned("evaluate"),
+    output:
+        manifest("evaluate"),
+    log:
+        "logs/evaluate/{job}.log",
+    conda:
+        "../../envs/scenelift.yaml"
+    threads: 1
+    params:
+        runner=RUNNER,
+    shell:
+        RUN

@@ -1,0 +1,117 @@
+rule ingest:
+    """Read scans and their labels as downloaded."""
+    input:
+        planned("ingest"),
+    output:
+        manifest("ingest"),
+    log:
+        "logs/ingest/{job}.log",
+    conda:
+        "../../envs/scenelift.yaml"
+    threads: 1
+    params:
+        runner=RUNNER,
+    shell:
+        RUN
+
+
+rule sample_mesh:
+    """Choose the points that a model sees."""
+    input:
+        planned("sample_mesh"),
+    output:
+        manifest("sample_mesh"),
+    log:
+        "logs/sample_mesh/{job}.log",
+    conda:
+        "../../envs/scenelift.yaml"
+    threads: 4
+    params:
+        runner=RUNNER,
+    shell:
+        RUN
+
+
+rule estimate_normals:
+    """Fit a normal to each point's neighbours."""
+    input:
+        planned("estimate_normals"),
+    output:
+        manifest("estimate_normals"),
+    log:
+        "logs/estimate_normals/{job}.log",
+    conda:
+        "../../envs/scenelift.yaml"
+    threads: 4
+    params:
+        runner=RUNNER,
+    shell:
+        RUN
+
+
+rule select_views:
+    """Decode, ray-cast or render the chosen views."""
+    input:
+        planned("select_views"),
+    output:
+        manifest("select_views"),
+    log:
+        "logs/select_views/{job}.log",
+    conda:
+        "../../envs/scenelift.yaml"
+    threads: 4
+    params:
+        runner=RUNNER,
+    shell:
+        RUN
+
+
+rule encode_views:
+    """Run the frozen image encoder. Taking every core keeps two jobs off one GPU."""
+    input:
+        planned("encode_views"),
+    output:
+        manifest("encode_views"),
+    log:
+        "logs/encode_views/{job}.log",
+    conda:
+        "../../envs/scenelift.yaml"
+    threads: workflow.cores
+    params:
+        runner=RUNNER,
+    shell:
+        RUN
+
+
+rule project:
+    """Link each point to the pixels that see it."""
+    input:
+        planned("project"),
+    output:
+        manifest("project"),
+    log:
+        "logs/project/{job}.log",
+    conda:
+        "../../envs/scenelift.yaml"
+    threads: 1
+    params:
+        runner=RUNNER,
+    shell:
+        RUN
+
+
+rule make_blocks:
+    """Cut scenes into blocks that fit in memory."""
+    input:
+        planned("make_blocks"),
+    output:
+        manifest("make_blocks"),
+    log:
+        "logs/make_blocks/{job}.log",
+    conda:
+        "../../envs/scenelift.yaml"
+    threads: 1
+    params:
+        runner=RUNNER,
+    shell:
+        RUN

@@ -1,0 +1,57 @@
+rule report:
+    """Copy an experiment out of the cache, with its page."""
+    input:
+        job_inputs("report", "experiment"),
+    output:
+        metrics="results/{experiment}/metrics.json",
+        classes="results/{experiment}/per_class.parquet",
+        page="results/{experiment}/report.html",
+        predictions=directory("results/{experiment}/predictions"),
+        model=directory("results/{experiment}/model"),
+    log:
+        "logs/report/{experiment}.log",
+    localrule: True
+    conda:
+        "../../envs/scenelift.yaml"
+    threads: 1
+    params:
+        runner=RUNNER,
+    shell:
+        RUN
+
+
+rule submit:
+    """Pack the test split's predictions for a benchmark server."""
+    input:
+        job_inputs("submission", "experiment", "task"),
+    output:
+        "results/{experiment}/submission_{task}.zip",
+    log:
+        "logs/submit/{experiment}-{task}.log",
+    localrule: True
+    conda:
+        "../../envs/scenelift.yaml"
+    threads: 1
+    params:
+        runner=RUNNER,
+    shell:
+        RUN
+
+
+rule study:
+    """Compare variants of an experiment over several seeds."""
+    input:
+        job_inputs("study", "experiment", "study"),
+    output:
+        table="results/{experiment}/studies/{study}.parquet",
+        page="results/{experiment}/studies/{study}.html",
+    log:
+        "logs/study/{experiment}-{study}.log",
+    localrule: True
+    conda:
+        "../../envs/scenelift.yaml"
+    threads: 1
+    params:
+        runner=RUNNER,
+    shell:
+        RUN
