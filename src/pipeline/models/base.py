@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from pipeline.ops.dense import compute_dtype
 from pipeline.records import Array
 
 
@@ -33,8 +34,7 @@ class BaseNetwork(nn.Module):
 
     @property
     def compute_dtype(self) -> torch.dtype:
-        kind = self.device.type
-        return torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else torch.float32
+        return compute_dtype(next(self.parameters()))
 
     def load_pretrained(self) -> None:
         """Fetch published weights for the parts that have any."""

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 
 from pipeline.errors import reading
 from pipeline.models.base import BaseNetwork, Output, joined
+from pipeline.ops.dense import Linear
 from pipeline.ops.edge_conv import edge_conv, nearest_neighbours
 from pipeline.ops.lift import DeviceLinks, lift_points
 from pipeline.records import Sample
@@ -35,11 +36,11 @@ class Network(BaseNetwork):
 
         self.refine = _layer(width, width)
         # The head's first layer, split into its halves for the point and for the block's descriptor.
-        self.local, self.context = nn.Linear(width, width, bias=False), nn.Linear(width, width, bias=False)
+        self.local, self.context = Linear(width, width, bias=False), Linear(width, width, bias=False)
         self.head = nn.Sequential(
             *(nn.BatchNorm1d(width), nn.ReLU(), nn.Dropout(settings.dropout)),
             *(_layer(width, width // 2), nn.Dropout(settings.dropout)),
-            nn.Linear(width // 2, classes),
+            Linear(width // 2, classes),
         )
 
     def load_pretrained(self) -> None:
@@ -84,13 +85,13 @@ class Network(BaseNetwork):
 
 
 def _layer(inputs: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs), nn.ReLU())
+    return nn.Sequential(Linear(inputs, outputs, bias=False), nn.BatchNorm1d(outputs), nn.ReLU())
 
 
 class EdgeConv(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
-        self.linear, self.norm = nn.Linear(2 * inputs, outputs, bias=False), nn.BatchNorm1d(outputs)
+        self.linear, self.norm = Linear(2 * inputs, outputs, bias=False), nn.BatchNorm1d(outputs)
 
     def forward(self, x: Tensor, neighbours: Tensor) -> Tensor:
         return edge_conv(x, neighbours, self.linear.weight, self.norm)
@@ -119,7 +120,7 @@ class CrossModalAttention(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.query, self.key, self.value = (
-            nn.Sequential(nn.Linear(inputs, width), nn.ReLU(), nn.Linear(width, width))
+            nn.Sequential(Linear(inputs, width), nn.ReLU(), Linear(width, width))
             for inputs in (width, IMAGE_WIDTH, IMAGE_WIDTH)
         )
 

@@ -3,13 +3,14 @@
 from torch import Tensor, nn
 
 from pipeline.models.base import ObjectCues
+from pipeline.ops.dense import GELU, Linear
 
 EMBEDDING_WIDTH = 8
 OFFSET_VOXELS = 25  # the length of a unit offset, in voxels
 
 
 def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(inputs, hidden), nn.GELU(), nn.Linear(hidden, outputs))
+    return nn.Sequential(Linear(inputs, hidden), GELU(), Linear(hidden, outputs))
 
 
 class InstanceHead(nn.Module):

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pipeline.ops.cpu import edges
+from pipeline.ops.dense import linear
 
 SLOPE = 0.2
 
@@ -37,7 +38,7 @@ def edge_conv(x: Tensor, neighbours: Tensor, weight: Tensor, norm: nn.BatchNorm1
     own, relative = weight.chunk(2, 1)
     sign = torch.where(norm.weight < 0, -1.0, 1.0)
     # Flipping the channels whose scale is negative turns every minimum into a maximum.
-    centre, other = (F.linear(x, part * sign[:, None]).float() for part in (own - relative, relative))
+    centre, other = (linear(x, part * sign[:, None]).float() for part in (own - relative, relative))
     if norm.training:
         centre_mean, other_mean = centre.detach().mean(0), other.detach().mean(0)
         centre, other = centre - centre_mean, other - other_mean  # keeps the variance from cancelling

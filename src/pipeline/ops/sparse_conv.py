@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from pipeline.ops.dense import compute_dtype, linear, product_into, row_pieces
 from pipeline.ops.kernels import kernels_for
 
 TILE_ELEMENTS = 1 << 20  # a gathered tile stays in the processor's cache
@@ -14,8 +15,7 @@ TILE_ELEMENTS = 1 << 20  # a gathered tile stays in the processor's cache
 
 def sparse_conv(x: Tensor, weight: Tensor, neighbours: Tensor) -> Tensor:
     """`x` is (n, C_in), `weight` is (27, C_in, C_out), and `neighbours` comes from `Grid.neighbours`."""
-    device = x.device.type
-    dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else x.dtype
+    dtype = compute_dtype(x)
     kernels = kernels_for(x).sparse_conv if x.is_cuda and kernels_for(x) else Tiled
     return SparseConv.apply(x.to(dtype).contiguous(), weight.to(dtype), neighbours, kernels)
 
@@ -27,12 +27,12 @@ def sparse_conv_reference(x: Tensor, weight: Tensor, neighbours: Tensor) -> Tens
 def strided_conv(x: Tensor, weight: Tensor, slots: Tensor, parents: int) -> Tensor:
     """Children to parents. `weight` is (stride^3, C_in, C_out), and `slots` comes from `Grid.coarsen`."""
     table = x.new_zeros(parents * len(weight), x.shape[1]).index_copy_(0, slots, x)
-    return table.view(parents, -1) @ weight.flatten(0, 1)
+    return linear(table.view(parents, -1), weight.flatten(0, 1).T)
 
 
 def transposed_conv(x: Tensor, weight: Tensor, slots: Tensor) -> Tensor:
     """Parents to the children that exist. `weight` is (C_in, stride^3, C_out)."""
-    return (x @ weight.flatten(1)).view(-1, weight.shape[2]).index_select(0, slots)
+    return linear(x, weight.flatten(1).T).view(-1, weight.shape[2]).index_select(0, slots)
 
 
 class SparseConv(torch.autograd.Function):
@@ -58,20 +58,20 @@ class Tiled:
     def forward(x: Tensor, weight: Tensor, neighbours: Tensor) -> Tensor:
         out = x.new_empty(len(x), weight.shape[2])
         for rows, tile in Tiled._gathered(x, neighbours):
-            torch.mm(tile, weight.flatten(0, 1), out=out[rows])
+            product_into(out[rows], tile, weight.flatten(0, 1))
         return out
 
     @staticmethod
     def backward(grad: Tensor, x: Tensor, mirrored: Tensor, neighbours: Tensor) -> tuple[Tensor, Tensor]:
-        d_x, d_mirrored = torch.empty_like(x), torch.zeros(mirrored.shape, device=x.device)
+        d_x, d_mirrored = torch.empty_like(x), torch.zeros(x.shape[1], 27 * grad.shape[1], device=x.device)
         for rows, tile in Tiled._gathered(grad, neighbours):
-            torch.mm(tile, mirrored.flatten(0, 1), out=d_x[rows])
-            d_mirrored += (x[rows].T @ tile).T.view_as(mirrored)
-        return d_x, d_mirrored
+            product_into(d_x[rows], tile, mirrored.flatten(0, 1))
+            inputs = x[rows] if rows.stop <= len(x) else F.pad(x[rows], (0, 0, 0, rows.stop - len(x)))
+            d_mirrored += inputs.T @ tile
+        return d_x, d_mirrored.T.reshape(mirrored.shape)
 
     @staticmethod
     def _gathered(x: Tensor, neighbours: Tensor) -> Iterator[tuple[slice, Tensor]]:
-        padded, step = F.pad(x, (0, 0, 0, 1)), max(256, TILE_ELEMENTS // (27 * x.shape[1]))
-        for first in range(0, len(x), step):
-            rows = slice(first, first + step)
-            yield rows, padded.index_select(0, neighbours[rows].view(-1)).view(-1, 27 * x.shape[1])
+        padded, longest = F.pad(x, (0, 0, 0, 1)), max(256, 1 << (TILE_ELEMENTS // (27 * x.shape[1])).bit_length())
+        for rows, piece in row_pieces(neighbours, longest, fill=len(x)):
+            yield rows, padded.index_select(0, piece.view(-1)).view(-1, 27 * x.shape[1])

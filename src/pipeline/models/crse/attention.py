@@ -8,6 +8,7 @@ from torch.nn import functional as F
 
 from pipeline.models.heads import mlp
 from pipeline.ops.attention import materialised_attention, window_attention
+from pipeline.ops.dense import Linear
 from pipeline.ops.windows import BINS, SIGNALS, Windows
 from pipeline.settings.schema import CrseSettings
 
@@ -19,7 +20,7 @@ class CrseAttention(nn.Module):
     def __init__(self, channels: int, heads: int, settings: CrseSettings) -> None:
         super().__init__()
         self.heads, self.settings = heads, settings
-        self.qkv, self.project = nn.Linear(channels, 3 * channels), nn.Linear(channels, channels)
+        self.qkv, self.project = Linear(channels, 3 * channels), Linear(channels, channels)
         # t_Q and t_K, with a seventh table in which the coupled form treats the discrepancy as one more signal.
         self.tables = nn.Parameter(0.02 * torch.randn(2, SIGNALS + 1, BINS, LATENT))
         self.readout = nn.Parameter(torch.randn(LATENT, heads))  # w_h

@@ -10,6 +10,7 @@ from pipeline.models.base import BaseNetwork, Output
 from pipeline.models.crse.attention import CrseAttention
 from pipeline.models.crse.tokens import Level, Tokens, tokenize
 from pipeline.models.heads import InstanceHead, mlp
+from pipeline.ops.dense import GELU, Linear
 from pipeline.ops.sparse_conv import sparse_conv, strided_conv, transposed_conv
 from pipeline.ops.windows import Windows
 from pipeline.records import Sample
@@ -65,7 +66,7 @@ class Stem(nn.Module):
             self.narrow, inputs = nn.Identity(), inputs + map_channels
         elif settings.image_input:
             width = int(settings.image_width)
-            self.narrow, inputs = nn.Linear(map_channels, width, bias=False), inputs + width
+            self.narrow, inputs = Linear(map_channels, width, bias=False), inputs + width
         self.padding = -inputs % 8  # rows of whole vector registers
         self.weight = _kernel(27, inputs + self.padding, settings.channels[0], fan_in=9 * inputs)
         self.norm = nn.BatchNorm1d(settings.channels[0])
@@ -113,8 +114,9 @@ class Up(nn.Module):
     def __init__(self, fine: int, coarse: int, stride: int) -> None:
         super().__init__()
         self.norm, self.weight = nn.LayerNorm(coarse), _kernel(coarse, stride**3, fine, fan_in=coarse)
-        self.blend_norm, self.blend = nn.LayerNorm(fine), _kernel(27, fine, fine, fan_in=9 * fine)
+        self.activate = nn.Sequential(nn.LayerNorm(fine), GELU())
+        self.blend = _kernel(27, fine, fine, fan_in=9 * fine)
 
     def forward(self, x: Tensor, skip: Tensor, level: Level, parent: Level) -> Tensor:
         x = skip + transposed_conv(self.norm(x), self.weight, parent.slots)
-        return x + sparse_conv(F.gelu(self.blend_norm(x)), self.blend, level.grid.neighbours)
+        return x + sparse_conv(self.activate(x), self.blend, level.grid.neighbours)

@@ -1,0 +1,94 @@
+"""Dense layers for inputs whose number of rows changes with every batch.
+
+On the CPU, oneDNN generates code for each new shape of a 16-bit product or a GELU, which takes about as long as running
+it. So products run on a few pieces whose row counts are powers of two, and GELU runs torch's own kernel.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+MIN_ROWS = 256
+
+
+class Linear(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        return linear(x, self.weight, self.bias)
+
+
+class GELU(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return NativeGelu.apply(x) if x.is_cpu else F.gelu(x)
+
+
+def compute_dtype(x: Tensor) -> torch.dtype:
+    kind = x.device.type
+    return torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else x.dtype
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    dtype = compute_dtype(x)
+    if not x.is_cpu or x.ndim != 2 or dtype == torch.float32:
+        return F.linear(x, weight, bias)
+    return PiecewiseLinear.apply(x.to(dtype), weight, bias)
+
+
+def row_pieces(x: Tensor, longest: int = 1 << 30, fill: int = 0) -> Iterator[tuple[slice, Tensor]]:
+    """Runs of rows whose counts are powers of two. The last is padded to one with `fill`, wasting under an eighth."""
+    first = 0
+    while (left := len(x) - first) > 0:
+        size = min(1 << left.bit_length() - 1, longest)
+        if size < left < longest and left <= max(MIN_ROWS, len(x) // 8):
+            size = max(2 * size, MIN_ROWS)
+        rows = slice(first, first + size)
+        yield rows, x[rows] if size <= left else F.pad(x[rows], (0, 0, 0, size - left), value=fill)
+        first += size
+
+
+def product_into(out: Tensor, piece: Tensor, weight: Tensor, bias: Tensor | None = None) -> None:
+    """`out` lacks the rows that pad `piece`."""
+    target = out if len(out) == len(piece) else None
+    result = torch.mm(piece, weight, out=target) if bias is None else torch.addmm(bias, piece, weight, out=target)
+    if target is None:
+        out.copy_(result[: len(out)])
+
+
+class PiecewiseLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        weight, bias = weight.to(x.dtype), None if bias is None else bias.to(x.dtype)
+        ctx.save_for_backward(x, weight)
+        out = x.new_empty(len(x), len(weight))
+        for rows, piece in row_pieces(x):
+            product_into(out[rows], piece, weight.T, bias)
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight = ctx.saved_tensors
+        d_x, d_weight = x.new_empty(x.shape) if ctx.needs_input_grad[0] else None, torch.zeros(weight.shape)
+        for (rows, piece), (_, inputs) in zip(row_pieces(grad.contiguous()), row_pieces(x), strict=True):
+            d_weight += piece.T @ inputs
+            if d_x is not None:
+                product_into(d_x[rows], piece, weight)
+        return d_x, d_weight, grad.sum(0).float() if ctx.needs_input_grad[2] else None
+
+
+class NativeGelu(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor) -> Tensor:
+        ctx.save_for_backward(x)
+        with _without_onednn():
+            return F.gelu(x)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        with _without_onednn():
+            return torch.ops.aten.gelu_backward(grad, *ctx.saved_tensors)
+
+
+def _without_onednn() -> Any:
+    return torch.backends.mkldnn.flags(enabled=False, deterministic=None, allow_tf32=None, fp32_precision=None)

@@ -1,0 +1,24 @@
+import pytest
+import torch
+from support.tensors import error, with_gradients
+from torch.nn import functional as F
+
+from pipeline.ops.dense import GELU, linear, row_pieces
+
+
+@pytest.mark.parametrize("rows", [1, 3, 256, 257, 5000])
+def test_pieces_give_the_plain_layer_with_its_gradients(rows):
+    inputs = torch.randn(rows, 24).bfloat16(), torch.randn(40, 24), torch.randn(40)
+    found = with_gradients(lambda *tensors: GELU()(linear(*tensors)), *inputs)
+    wanted = with_gradients(lambda *tensors: F.gelu(F.linear(*tensors)), inputs[0].float(), *inputs[1:])
+    assert max(map(error, found, wanted)) < 2e-2
+
+
+@pytest.mark.parametrize("longest", [512, 1 << 30])
+def test_pieces_cover_every_row_with_few_shapes(longest):
+    for count in torch.randint(1, 70_000, (50,)).tolist():
+        pieces = [piece for _, piece in row_pieces(torch.arange(count)[:, None], longest, fill=-1)]
+        joined = torch.cat(pieces)[:, 0]
+        assert joined[joined >= 0].tolist() == list(range(count))
+        assert len(joined) <= 1.13 * count + 256
+        assert all(len(piece).bit_count() == 1 and len(piece) <= longest for piece in pieces)
