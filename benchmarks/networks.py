@@ -9,6 +9,7 @@ from benchmarks.scene import MAP_SHAPE, Room
 from benchmarks.timing import Result, compare, seconds
 from pipeline.devices import Backend
 from pipeline.models import build_model
+from pipeline.models.base import pinned
 from pipeline.models.losses import Criterion
 from pipeline.settings.schema import CrseSettings, LossSettings
 
@@ -48,7 +49,9 @@ def step_of(settings: CrseSettings, room: Room, backend: Backend) -> Callable[[]
     model = build_model(settings, CLASSES, MAP_SHAPE[2]).to(backend.device)
     criterion = Criterion(LossSettings(), torch.ones(CLASSES), torch.arange(CLASSES) > 1, settings.voxel_size)
     criterion, optimiser = criterion.to(backend.device), torch.optim.AdamW(model.parameters(), fused=True)
-    samples = [room.sample] * (4 if backend.device.type == "cuda" else 1)
+    samples = (
+        [pinned(room.sample)] * 4 if backend.device.type == "cuda" else [room.sample]
+    )  # as the loader hands them over
 
     def run() -> None:
         with backend.autocast():

@@ -19,6 +19,7 @@ from pipeline.settings.schema import GroupingSettings
 
 NEIGHBOURS = 8
 TOLERANCES = (0.7, 1.0, 1.4)
+SLACK = 0.5  # of an offset's length, by which its centre may miss: the parts of a large object disagree more
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,9 @@ def _clustered(xyz: Array, cues: Array, block: Array, weight: Array, radius: flo
     a, b = edges.T
     # Edges between blocks come last, when each side is already whole, since only their centres compare.
     edges = edges[np.argsort(np.square(features[a] - features[b]).sum(1) + 1e6 * (block[a] != block[b]), kind="stable")]
-    return [_merge(edges, features.copy(), weight.copy(), block.copy(), each, min_points) for each in TOLERANCES]
+    allowed = 1 + SLACK * np.linalg.norm(cues[:, :3], axis=1, keepdims=True) / radius
+    features = np.concatenate([allowed, features], 1)
+    return [_merge(edges, features.copy(), weight.copy(), block, each, min_points) for each in TOLERANCES]
 
 
 @compiled
@@ -90,7 +93,10 @@ def _root(parent: Array, node: int) -> int:
 
 @compiled
 def _merge(edges: Array, means: Array, size: Array, block: Array, tolerance: float, min_points: int) -> Array:
-    """Means move as clusters grow, so the edges are walked twice. A third walk hands each scrap to a neighbour."""
+    """`means` holds how far a centre may miss, the centre, and the embedding.
+
+    Means move as clusters grow, so the edges are walked twice. A third walk hands each scrap to a neighbour.
+    """
     parent = np.arange(len(means))
     for walk in range(3):
         for edge in range(len(edges)):
@@ -99,10 +105,10 @@ def _merge(edges: Array, means: Array, size: Array, block: Array, tolerance: flo
                 continue
             if size[a] < size[b]:
                 a, b = b, a
-            compared = means.shape[1] if block[a] == block[b] else 3
-            apart = 0.0
-            for axis in range(compared):
-                apart += (means[a, axis] - means[b, axis]) ** 2
+            compared = means.shape[1] if block[a] == block[b] else 4
+            apart, allowed = 0.0, (means[a, 0] + means[b, 0]) / 2
+            for axis in range(1, compared):
+                apart += ((means[a, axis] - means[b, axis]) / (allowed if axis < 4 else 1)) ** 2
             if apart < tolerance**2 or (walk == 2 and size[b] < min_points):
                 for axis in range(compared):
                     means[a, axis] += (means[b, axis] - means[a, axis]) * size[b] / (size[a] + size[b])

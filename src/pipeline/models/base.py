@@ -1,13 +1,16 @@
 """What every network has in common."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from pipeline.ops.dense import compute_dtype
-from pipeline.records import Array
+from pipeline.records import Array, Links, Sample
+
+Record = TypeVar("Record", Sample, Links)
 
 
 @dataclass(frozen=True)
@@ -42,3 +45,14 @@ class BaseNetwork(nn.Module):
 
 def joined(arrays: Sequence[Array | None], device: torch.device) -> Tensor:
     return torch.cat([torch.as_tensor(array, device=device) for array in arrays])
+
+
+def pinned(record: Record) -> Record:
+    """A sample with its arrays in page-locked memory, from which a GPU reads several times faster."""
+    changes: dict[str, Any] = {}
+    for name, value in vars(record).items():
+        if isinstance(value, Links):
+            changes[name] = pinned(value)
+        elif value is not None:
+            changes[name] = torch.as_tensor(value).pin_memory().numpy()
+    return replace(record, **changes)

@@ -8,7 +8,16 @@ from typing import Any, get_args
 import yaml
 
 from pipeline.errors import InputError
-from pipeline.settings.schema import ComputeSettings, DatasetSettings, Experiment, Name, Preset, Section, Study
+from pipeline.settings.schema import (
+    MODEL_SETTINGS,
+    ComputeSettings,
+    DatasetSettings,
+    Experiment,
+    Name,
+    Preset,
+    Section,
+    Study,
+)
 from pipeline.settings.validation import experiment_from, model_kind, one_of, validated
 
 Overlay = dict[str, Any]
@@ -76,7 +85,23 @@ def load_config(data: dict[str, Any]) -> Config:
     config = validated(Config, data, "")
     for name in config.experiments:
         config.experiment(name)
+    for name, study in config.studies.items():
+        for variant, overlay in study.variants.items():
+            _check_overlay(_merged(study.common or {}, overlay), f"studies.{name}.{variant}")
     return config
+
+
+def _check_overlay(overlay: Overlay, where: str) -> None:
+    """A variant meets its experiment only when it is asked for. Until then, its keys must exist for some model."""
+    named, errors = _model_name(overlay, where), []
+    for model in [named] if named else MODEL_SETTINGS:
+        try:
+            experiment_from(_merged({"dataset": "", "model": {"name": model}}, overlay), where)
+            return
+        except InputError as error:
+            errors.append(error)
+    if "is not a setting" in str(errors[0]):
+        raise errors[0]
 
 
 def _model_name(layer: Overlay, where: str) -> Any:

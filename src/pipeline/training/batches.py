@@ -12,6 +12,7 @@ import numpy as np
 
 from pipeline.errors import InputError
 from pipeline.inference.scene import Scene
+from pipeline.models.base import pinned
 from pipeline.progress import progress
 from pipeline.records import NO_LABEL, Array, Blocks, Points, Sample, Truth
 from pipeline.settings.schema import ModelSettings, TrainingSettings
@@ -54,16 +55,20 @@ class Batches:
         self.steps = settings.steps or math.ceil((settings.epochs or 0) * self.epoch_size / settings.batch_size)
         self._order = lru_cache(4)(self._shuffle)
 
-    def from_step(self, first: int, workers: int) -> Iterator[list[Sample]]:
+    def from_step(self, first: int, workers: int, pin: bool = False) -> Iterator[list[Sample]]:
         """With `workers`, threads prepare the coming batches while the caller computes."""
+
+        def prepare(position: int) -> Sample:
+            return pinned(self.sample(position)) if pin else self.sample(position)
+
         size, steps = self.settings.batch_size, range(first, self.steps)
         if not workers:
-            yield from ([self.sample(step * size + slot) for slot in range(size)] for step in steps)
+            yield from ([prepare(step * size + slot) for slot in range(size)] for step in steps)
             return
         with ThreadPoolExecutor(workers) as pool:
             ahead: deque[Iterator[Sample]] = deque()
             for step in steps:
-                ahead.append(pool.map(self.sample, range(step * size, (step + 1) * size)))
+                ahead.append(pool.map(prepare, range(step * size, (step + 1) * size)))
                 if len(ahead) > 1 + workers // size:
                     yield list(ahead.popleft())
             yield from map(list, ahead)

@@ -60,8 +60,11 @@ class Loop:
                 progress.history.append((progress.step, name, value))
                 writer.add_scalar(name, value, progress.step)
 
-        workers = 0 if self.learner.backend.device.type == "cpu" else min(8, torch.get_num_threads())
-        stream = self.batches.from_step(progress.step, workers)
+        on_gpu = (
+            self.learner.backend.device.type == "cuda"
+        )  # on a CPU, loading threads would only take turns with torch's
+        workers, whole_rooms = on_gpu * min(8, torch.get_num_threads()), self.batches.model.block_points is None
+        stream = self.batches.from_step(progress.step, workers, pin=on_gpu and whole_rooms)
         for samples in progress_bar(stream, "Training", initial=progress.step, total=total):
             losses = self.learner.step(progress.step, samples)
             progress.step += 1

@@ -68,7 +68,9 @@ def read_integers(path: Path) -> Array:
     from pyarrow import csv as arrow_csv
 
     with reading(path, "It must hold whole numbers, one line for each vertex."):
-        text = read_text(path).replace(" ", "").replace("\t", "").strip()
+        text = read_text(path).strip()
+        if any(separator in text for separator in " \t;"):
+            text = re.sub(r"[ \t,;]+", ",", re.sub(r"(?m)^[ \t]+|[ \t,;]+$", "", text))
         if not text:
             return np.zeros((0, 1), np.int64)
         options = arrow_csv.ReadOptions(autogenerate_column_names=True, use_threads=False)

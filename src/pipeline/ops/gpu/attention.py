@@ -15,8 +15,8 @@ from torch import Tensor
 from pipeline.ops.windows import BINS, SIGNALS, Windows
 
 TILE = 32
-WARPS = {"forward": 1, "backward": 2}
-BACKWARD_PROGRAMS = 4096
+WARPS = 1  # a tile is small, and one warp needs no shared memory to reduce it
+BACKWARD_PROGRAMS = 2048
 
 
 def constants(dtype: torch.dtype, heads: int, width: int) -> dict[str, int | str]:
@@ -32,7 +32,7 @@ def forward(qkv: Tensor, tables: Tensor, penalty: Tensor, windows: Windows) -> t
         out,
         log_sums,
         **constants(qkv.dtype, heads, width),
-        num_warps=WARPS["forward"],
+        num_warps=WARPS,
         num_stages=1,
     )
     return out, log_sums
@@ -49,7 +49,7 @@ def backward(
         *_inputs(qkv, tables, penalty, windows),
         *(out, log_sums, grad, d_qkv, by_levels, d_penalty, len(windows.sizes)),
         **constants(qkv.dtype, heads, width),
-        num_warps=WARPS["backward"],
+        num_warps=WARPS,
         num_stages=1,
     )
     return d_qkv, (by_levels.sum(0) @ _bin_of_levels(qkv.device)).permute(1, 2, 0), d_penalty.sum(0)

@@ -5,8 +5,8 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-ROWS = 64
-WEIGHT_SHARES = 32  # programs that split the voxels between them, for each block of the weight gradient
+ROWS = 128
+WEIGHT_SHARES = 128  # programs that split the voxels between them, for each block of the weight gradient
 
 
 def constants(dtype: torch.dtype, inputs: int, outputs: int) -> dict[str, int | str]:

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from support.files import write, write_frames, write_ply
+from support.trees import reader
+
+from pipeline.datasets.formats.ply import read_ply
+from pipeline.errors import InputError
+
+XYZ = np.float32([[0, 0, 0], [1, 0, 0], [1, 0, 0], [0, 1, 0], [5, 5, 5]])  # a repeated and an unused vertex
+RGB = np.uint8([[255, 0, 0], [0, 255, 0], [0, 0, 255], [9, 9, 9], [1, 2, 3]])
+FACES = np.int32([[0, 2, 3], [0, 1, 3]])
+
+
+def truth_of(root, classes="floor\nbox\nball\n", **properties):
+    write(root / "classes.txt", classes)
+    write_ply(root / "train/a b.ply", XYZ, RGB, **properties)
+    dataset = reader("folder", root)
+    truth = dataset.truth("a b", dataset.label_set("classes"), len(XYZ))
+    return truth.label.tolist(), truth.instance.tolist()
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "binary_little_endian", "binary_big_endian"])
+def test_a_mesh_keeps_every_vertex_in_order(tmp_path, encoding):
+    path = write_ply(tmp_path / "a.ply", XYZ, RGB, FACES, encoding)
+    scan = read_ply(path)[0]
+    assert (scan.xyz == XYZ).all() and (scan.rgb == RGB).all() and (scan.faces == FACES).all()
+    for kept in 0.75, 0.97:
+        with pytest.raises(InputError, match=r"a\.ply"):
+            read_ply(write(tmp_path / "cut/a.ply", path.read_bytes()[: int(kept * path.stat().st_size)]))
+
+
+@pytest.mark.parametrize("rgb", [RGB.astype(np.uint16) * 257, RGB.astype(np.float32) / 255, RGB.astype(np.float32)])
+def test_colours_may_have_any_range(tmp_path, rgb):
+    assert (read_ply(write_ply(tmp_path / "a.ply", XYZ, rgb))[0].rgb == RGB).all()
+
+
+def test_georeferenced_coordinates_lose_nothing(tmp_path):
+    far = XYZ * 0.001 + np.array([512_345.678, 5_412_345.678, 300])
+    scan = read_ply(write_ply(tmp_path / "a.ply", far))[0]
+    assert np.abs(scan.xyz + scan.origin - far).max() < 1e-6
+
+
+def test_labels_read_alike_from_plain_and_cloudcompare_files(tmp_path):
+    wanted = [0, 1, 1, 2, -1], [0, 1, 1, 2, 0]
+    assert truth_of(tmp_path, label=np.int32([0, 1, 1, 2, -7]), instance=np.int32([0, 1, 1, 1, 0])) == wanted
+    floats = {"scalar_Label": np.float32([0, 1, 1, 2, np.nan]), "scalar_instance": np.float32([np.nan, 4, 4, 9, 0])}
+    for encoding in "ascii", "binary_little_endian":
+        assert truth_of(tmp_path, "\ufefffloor\r\nbox\r\nball\r\n\r\n", encoding=encoding, **floats) == wanted
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"label": np.int32([0, 1, 2, 3, 0])}, "label 3, but classes.txt names 3"),
+        ({"label": np.float32([0, 0.5, 1, 1, 1])}, "whole numbers"),
+        ({"quality": np.int32([0] * 5)}, "no vertex property `label`"),
+        ({"classes": "floor\n\nbox\n"}, "Line 2 of"),
+        ({"classes": "Box\nbox\n"}, "each class once"),
+    ],
+)
+def test_unclear_labels_are_refused(tmp_path, settings, message):
+    with pytest.raises(InputError, match=message):
+        truth_of(tmp_path, **settings)
+
+
+def test_frames_lie_beside_their_scan_and_names_are_unique(tmp_path, room):
+    for name in "train/a.ply", "val/b.PLY":
+        write_ply(tmp_path / name, XYZ)
+    write_frames(tmp_path / "train/a", room.views)
+    dataset = reader("folder", tmp_path)
+    assert (len(dataset.frames("a")), dataset.files("b").frames, dataset.split("val").scenes) == (6, None, ["b"])
+    write_ply(tmp_path / "val/a.ply", XYZ)
+    with pytest.raises(InputError, match="same name"):
+        reader("folder", tmp_path).split("val")
+
+
+def test_real_tabletop_scans_load(real_data):
+    dataset = reader("folder", real_data / "tabletop")
+    assert [len(dataset.split(name).scenes) for name in ("train", "val")] == [45, 33]
+    truth = dataset.truth("test00", dataset.label_set("classes"), len(dataset.scan("test00").xyz))
+    assert set(truth.label[truth.instance > 0]) == {1}

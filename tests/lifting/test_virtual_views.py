@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+import trimesh
+
+from pipeline.geometry.surface import sample_surface
+from pipeline.lifting.projection import link_points
+from pipeline.lifting.virtual import render_virtual
+from pipeline.records import Scan
+from pipeline.settings.schema import ProjectionSettings
+
+ROOMS = {"square": (5, 4, 2.7), "corridor": (12, 2, 2.7), "hall": (12, 10, 3)}
+
+
+def box(low, high):
+    return trimesh.creation.box(bounds=[low, high])
+
+
+def as_scan(mesh):
+    return Scan(np.float32(mesh.vertices), np.full((len(mesh.vertices), 3), 90, np.uint8), np.int32(mesh.faces))
+
+
+def within(xyz, low, high):
+    return ((xyz > low) & (xyz < high)).all(1)
+
+
+@pytest.mark.parametrize("as_mesh", [False, True], ids=["cloud", "mesh"])
+@pytest.mark.parametrize("name", ROOMS)
+def test_a_closed_room_is_seen_but_not_the_inside_of_its_cabinet(name, as_mesh):
+    width, depth, height = ROOMS[name]
+    # The cabinet stands where a ring of cameras would, and holds a box.
+    cabinet = np.array([[0, 0, 0], [0.2 * width, 0.3 * depth, 2.2]])
+    table = np.array([[width / 2, depth / 2 - 0.3, 0.7], [width / 2 + 1.2, depth / 2 + 0.3, 0.75]])
+    parts = [box((0, 0, 0), (width, depth, height)), box(*cabinet), box(*table), box((0.2, 0.2, 0.5), (0.4, 0.4, 1.5))]
+    mesh = as_scan(trimesh.util.concatenate(parts))
+    xyz, rgb, _ = sample_surface(mesh, 0.04, np.random.default_rng(0))
+
+    views = render_virtual(mesh if as_mesh else Scan(xyz, rgb), 32).views
+    seen = link_points(xyz, views, ProjectionSettings()).count > 0
+    assert len(views) >= 28
+    assert seen[~within(xyz, -1, cabinet[1] - 0.001)].mean() >= 0.9
+    assert not seen[within(xyz, -1, cabinet[1] - 0.07)].any()
+    assert max((view.depth == 0).mean() for view in views) < 0.02  # in a closed room, every empty pixel is a hole
+
+
+def test_an_open_scan_is_seen_from_above(real_data):
+    from pipeline.datasets.formats.ply import read_ply
+
+    scan = read_ply(real_data / "tabletop/val/test00.ply")[0]
+    assert (link_points(scan.xyz, render_virtual(scan, 32).views, ProjectionSettings()).count > 0).mean() > 0.95
+
+
+def test_views_that_see_under_a_twentieth_are_dropped():
+    rng, room = np.random.default_rng(0), as_scan(box((0, 0, 0), (5, 4, 2.7)))
+    walls = sample_surface(room, 0.15, rng)[0]
+    poster = rng.random((150_000, 3), np.float32) * (0, 0.5, 0.5) + (0.05, 1.8, 1)  # it holds 97% of the points
+    xyz = np.float32(np.concatenate([walls, poster]))
+    chosen = render_virtual(Scan(xyz, np.zeros(xyz.shape, np.uint8)), 32)
+    assert 0 < chosen.skipped == 32 - len(chosen.views)

@@ -1,0 +1,18 @@
+import numpy as np
+
+from pipeline.lifting.images import open_image
+from pipeline.lifting.projection import link_points
+from pipeline.records import UV_STEPS
+from pipeline.settings.schema import ProjectionSettings
+
+
+def colour_error(scan, views):
+    """The upper quartile of the difference between linked points' own colours and their pixels'."""
+    links = link_points(scan.xyz, views, ProjectionSettings())
+    point, errors = np.repeat(np.arange(len(scan.xyz)), links.count), []
+    for index, view in enumerate(views):
+        image, mine = np.asarray(open_image(view.image)).astype(int), links.view == index
+        column, row = (links.uv[mine] / (UV_STEPS + 1) * image.shape[1::-1]).astype(int).T
+        errors.append(np.abs(image[row, column] - scan.rgb[point[mine]]).mean(1))
+    assert (links.count > 0).mean() > 0.15
+    return np.quantile(np.concatenate(errors), 0.75)

@@ -1,0 +1,74 @@
+"""A working folder in which the tests run real Snakemake."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+
+import yaml
+
+from pipeline.planning.template import make_working_folder
+from support.files import write
+
+TINY = {
+    "preset": "cpu",
+    "views": {"count": 4},
+    "encoder": {"name": "mobilenetv3"},
+    "model": {"voxel_size": 0.12, "depths": [1, 1], "channels": [16, 32], "heads": [2, 4], "strides": [2], "window_edges": [5, 7]},
+    "training": {"steps": 30, "learning_rate": 0.01, "validations": 2},
+}  # fmt: skip
+PREPARATION = {"ingest", "sample_mesh", "estimate_normals", "select_views", "encode_views", "project", "make_blocks"}
+FROM_PREDICT = {"predict", "evaluate", "report"}
+FROM_TRAIN = {"train", *FROM_PREDICT}
+
+
+class Project:
+    def __init__(self, folder):
+        make_working_folder(folder)
+        self.folder, self.environment = folder, dict(os.environ)
+
+    def configure(self, **config):
+        write(self.folder / "mine.yaml", yaml.safe_dump(config, sort_keys=False))
+
+    def start(self, *arguments):
+        command = [sys.executable, "-m", "snakemake", *arguments, "--cores", "2", "--configfile", "mine.yaml"]
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        return subprocess.Popen(command, cwd=self.folder, env=self.environment, start_new_session=True, **streams)
+
+    def run(self, *arguments, fails=False):
+        process = self.start(*arguments)
+        try:
+            output = process.communicate(timeout=900)[0]
+        finally:
+            kill(process)
+        assert bool(process.returncode) == fails, output
+        return output
+
+    def due(self, *targets):
+        """The rules that a run would start."""
+        return rules_in(self.run("--dry-run", *targets))
+
+    def metrics(self, experiment):
+        return json.loads((self.folder / "results" / experiment / "metrics.json").read_text())
+
+    def artifacts(self):
+        """Every artifact in the cache, with the time at which it was written."""
+        cache = self.folder / "cache"
+        files = (path for path in cache.glob("*/**/*") if path.suffix in (".zip", ".parquet", ".safetensors"))
+        return {(str(path.relative_to(cache)), path.stat().st_mtime_ns) for path in files if "jobs" not in path.parts}
+
+
+def kill(process):
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+
+
+def rules_in(output):
+    return set(re.findall(r"(?m)^(?:local)?rule (\w+):", output))
+
+
+def kinds_of(artifacts):
+    return {name.split("/")[0] for name, _ in artifacts}

@@ -1,0 +1,27 @@
+"""A prepared scene on disk, made by the stages' own functions."""
+
+import numpy as np
+
+from pipeline.geometry.blocks import make_blocks
+from pipeline.geometry.normals import estimate_normals
+from pipeline.geometry.sampling import sample_points
+from pipeline.lifting.projection import link_points
+from pipeline.records import PatchMaps
+from pipeline.settings.schema import ProjectionSettings, SamplingSettings
+from pipeline.store.artifacts import save
+
+
+def prepare(folder, scan, truth, views, blocks):
+    points = sample_points(scan, SamplingSettings(), 0)
+    records = {
+        "points": points,
+        "truth": truth,
+        "views": views,
+        "normals": estimate_normals(scan, points, 8),
+        "links": link_points(points.xyz, views, ProjectionSettings()),
+        "blocks": make_blocks(points.xyz, blocks),
+        "maps": PatchMaps(np.random.default_rng(0).normal(0, 0.2, (len(views), 3, 4, 32)).astype(np.float16)),
+    }
+    for kind, record in records.items():
+        save(folder / f"{kind}.zip", record, {})
+    return {kind: folder / f"{kind}.zip" for kind in records}

@@ -1,0 +1,110 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from support.scenes import prepare
+
+from pipeline.datasets.synthetic.rooms import generate_room
+from pipeline.devices import choose_backend
+from pipeline.errors import InputError
+from pipeline.models import build_model
+from pipeline.models.losses import Criterion
+from pipeline.records import LabelSet
+from pipeline.settings.schema import BlockSettings, GacnetSettings, LossSettings, TrainingSettings
+from pipeline.training.batches import Batches, SceneCache
+from pipeline.training.learner import Learner
+from pipeline.training.loop import Loop
+from pipeline.training.stopping import EarlyStopping
+
+MODEL = GacnetSettings(channels=(16,), width=16, rgb="maps", block_points=64)
+SHORT = TrainingSettings(epochs=None, steps=12, batch_size=2, learning_rate=0.01, validations=0)
+
+
+@pytest.fixture
+def paths(tmp_path, room):
+    return prepare(tmp_path, *generate_room(0, spacing=0.1), room.views, BlockSettings("cubes", size=3, stride=3))
+
+
+def make_loop(paths, folder, settings=SHORT, validators=(), model=MODEL, micro_batch=None):
+    batches = Batches(SceneCache([paths], None, 1e9), 14, model, settings)
+    torch.manual_seed(0)
+    criterion = Criterion(LossSettings(prototype=0.5), torch.ones(14), torch.ones(14, dtype=torch.bool), 0.02)
+    learner = Learner(
+        build_model(model, 14, 32), criterion, settings, batches.steps, choose_backend("cpu"), micro_batch
+    )
+    return Loop(learner, batches, validators, folder / "checkpoint.pt", 0, folder / "events")
+
+
+def weights(loop):
+    return torch.cat([value.flatten().float() for value in loop.learner.network.state_dict().values()])
+
+
+def test_an_interrupted_run_ends_as_an_uninterrupted_one(paths, tmp_path):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    whole = make_loop(paths, tmp_path / "a")
+    history = whole.run().history
+    with pytest.raises(KeyboardInterrupt):
+        make_loop(paths, tmp_path / "b", replace(SHORT, validations=2), [interrupt]).run()
+    resumed = make_loop(paths, tmp_path / "b")
+    assert resumed.run().history == history and weights(resumed).equal(weights(whole))
+
+    data = resumed.checkpoint.read_bytes()
+    resumed.checkpoint.write_bytes(data[: len(data) // 2] + bytes(999) + data[len(data) // 2 + 999 :])
+    with pytest.raises(InputError, match=r"checkpoint\.pt"):
+        make_loop(paths, tmp_path / "b").run()
+
+
+def test_a_step_that_is_not_finite_changes_nothing_and_many_stop_the_run(paths, tmp_path):
+    loop = make_loop(paths, tmp_path)
+    before, samples = weights(loop), next(loop.batches.from_step(0, 0))
+    assert loop.learner.step(0, [replace(sample, rgb=sample.rgb * np.nan) for sample in samples]) is None
+    assert weights(loop).equal(before)
+    loop.batches.scenes[0].normal[:] = np.nan
+    with pytest.raises(InputError, match="not finite for 12 steps"):
+        loop.run()
+    assert not loop.checkpoint.exists()
+
+
+def test_early_stopping_ends_the_run_with_its_best_weights(paths, tmp_path):
+    def ruin(learner, _):
+        kept.append(weights(loop))
+        for parameter in learner.network.parameters():
+            parameter.data.zero_()
+        return {}
+
+    kept, stopping = [], EarlyStopping([paths], MODEL, LabelSet("rooms", list("abcdefghijklmn"), list(range(14))))
+    loop = make_loop(paths, tmp_path, replace(SHORT, steps=200, validations=5, patience=2), [stopping, ruin])
+    assert loop.run().step == 120
+    assert weights(loop).equal(kept[0])
+
+
+def test_the_rate_warms_up_then_follows_a_cosine(paths, tmp_path):
+    learner = make_loop(paths, tmp_path, replace(SHORT, steps=110, warmup_steps=10)).learner
+    assert [learner.learning_rate(step) for step in (0, 9, 10, 60, 110)] == pytest.approx([0.001, 0.01, 0.01, 0.005, 0])
+
+
+def test_micro_batches_add_up_to_the_batch(paths, tmp_path):
+    model = replace(MODEL, dropout=0)
+    whole, split = (make_loop(paths, tmp_path, model=model, micro_batch=size).learner for size in (None, 1))
+    twice = next(make_loop(paths, tmp_path).batches.from_step(0, 0))[:1] * 2
+    assert split.step(0, twice) == pytest.approx(whole.step(0, twice), rel=0.02)
+
+
+def test_an_epoch_visits_each_block_once_with_fresh_points_whatever_the_workers(paths):
+    settings = replace(SHORT, epochs=2, steps=None, batch_size=1, augment=False)
+    batches = Batches(SceneCache([paths, paths], None, 1), 14, MODEL, settings)
+    alone, threaded = ([batch[0].xyz for batch in batches.from_step(0, workers)] for workers in (0, 3))
+    assert len(alone) == 16 and all(map(np.array_equal, alone, threaded))
+    assert len({xyz.tobytes() for xyz in alone}) == 16 and {len(xyz) for xyz in alone} == {64}
+    corners = [tuple(xyz.mean(0)[:2] > 3) for xyz in alone]
+    assert all(corners[:8].count(corner) == corners[8:].count(corner) == 2 for corner in corners)
+
+
+def test_augmented_offsets_still_meet_at_their_objects_centre(paths):
+    sample = Batches(SceneCache([paths], None, 1e9), 14, replace(MODEL, block_points=8000), SHORT).sample(0)
+    for number in set(sample.instance) - {0}:
+        assert (sample.xyz + sample.offset)[sample.instance == number].std(0).max() < 0.01
+    assert np.allclose(np.linalg.norm(sample.normal, axis=1), 1, atol=0.01)
