@@ -15,7 +15,7 @@ experiments: # each becomes results/<name>/
     preset: cpu
     views: {count: 16}
     model: {voxel_size: 0.06}
-    training: {steps: 300}
+    training: {steps: 240, validations: 2}
 
   # CLIP-cRSE's protocol
   scannet: {dataset: scannet, labels: scannet}

@@ -112,7 +112,7 @@ def test_colour_and_depth_may_differ_in_size(tmp_path, room, color, depth):
             )
         )
     write_frames(tmp_path, views)
-    assert colour_error(room.scan, [frame.load() for frame in read_frame_folder(tmp_path)]) < 8
+    assert colour_error(room.scan, [frame.load() for frame in read_frame_folder(tmp_path)]) < 5
 
 
 def test_resized_images_with_stale_intrinsics_are_reported(tmp_path, room):

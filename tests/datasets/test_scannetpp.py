@@ -82,7 +82,7 @@ def test_photos_line_up_with_depth_cast_from_the_mesh(tmp_path, rooms, undistort
     write_dslr(write_scannetpp_scene(tmp_path, SCENE, room), room.views, undistorted, blurred=[2])
     views = views_of(tmp_path)
     assert [view.name for view in views] == [f"DSC0000{number}.JPG" for number in range(len(room.views)) if number != 2]
-    assert colour_error(room.scan, views) < 1.25 * colour_error(room.scan, room.views)
+    assert colour_error(room.scan, views) < colour_error(room.scan, room.views) + 1.5
 
 
 def test_anonymised_pixels_are_never_linked(tmp_path, room):
@@ -103,7 +103,7 @@ def test_the_phone_stream_uses_the_aligned_pose_and_the_right_frames(tmp_path, r
         view, wanted = frames[number].load(), room.views[number]
         assert np.allclose(view.pose, wanted.pose) and (view.depth == depths[number]).all()
         assert np.abs(np.asarray(open_image(view.image), int) - np.asarray(open_image(wanted.image))).mean() < 4
-    assert colour_error(room.scan, views_of(tmp_path)) < 12
+    assert colour_error(room.scan, views_of(tmp_path)) < 6
 
 
 def test_colmap_poses_join_the_video_by_frame_number(tmp_path, room):

@@ -12,4 +12,4 @@ def test_rooms_repeat_and_have_a_long_tail():
 
 
 def test_the_frames_show_the_room(room):
-    assert colour_error(room.scan, room.views) < 10
+    assert colour_error(room.scan, room.views) < 5

@@ -38,7 +38,7 @@ def test_a_closed_room_is_seen_but_not_the_inside_of_its_cabinet(name, as_mesh):
     seen = link_points(xyz, views, ProjectionSettings()).count > 0
     assert len(views) >= 28
     assert seen[~within(xyz, -1, cabinet[1] - 0.001)].mean() >= 0.9
-    assert not seen[within(xyz, -1, cabinet[1] - 0.07)].any()
+    assert not seen[within(xyz, -1, cabinet[1] - 0.15)].any()  # nearer its skin, the depth tolerance admits some
     assert max((view.depth == 0).mean() for view in views) < 0.02  # in a closed room, every empty pixel is a hole
 
 

@@ -7,7 +7,8 @@ from pipeline.settings.schema import ProjectionSettings
 
 
 def colour_error(scan, views):
-    """The upper quartile of the difference between linked points' own colours and their pixels'."""
+    """The median difference between points' colours and their pixels'. In a generated room it is 3, or 7 with a
+    focal length that is 15% off."""
     links = link_points(scan.xyz, views, ProjectionSettings())
     point, errors = np.repeat(np.arange(len(scan.xyz)), links.count), []
     for index, view in enumerate(views):
@@ -15,4 +16,4 @@ def colour_error(scan, views):
         column, row = (links.uv[mine] / (UV_STEPS + 1) * image.shape[1::-1]).astype(int).T
         errors.append(np.abs(image[row, column] - scan.rgb[point[mine]]).mean(1))
     assert (links.count > 0).mean() > 0.15
-    return np.quantile(np.concatenate(errors), 0.75)
+    return np.median(np.concatenate(errors))

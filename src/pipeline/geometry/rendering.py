@@ -10,7 +10,8 @@ from pipeline.records import Array, Camera, Scan
 NEAR = 0.05  # metres
 BACKGROUND = 255
 SPLAT_NEIGHBOURS = 8
-SPLAT_SCALE = 0.9  # radius over mean neighbour distance: closes a randomly sampled surface
+SPLAT_SCALE = 0.9  # radius over mean neighbour distance
+HOLE_REACH = 5  # radii within which points must surround a pixel to close it
 MAX_SPLAT = 4  # times the median radius, so that a stray point hides nothing
 
 
@@ -32,7 +33,9 @@ class Renderer:
             _cast_rays(local, self.scan.rgb, self.scan.faces, intrinsics, rgb, depth)
         else:
             axes = np.einsum("ij,nj->ni", transform[:, :3], self.axes)
-            _draw_splats(local, self.scan.rgb, axes, self.radii, intrinsics, rgb, depth)
+            owner = _draw_splats(local, axes, self.radii, intrinsics, depth)
+            _close_holes(local, self.radii, intrinsics, depth, owner)
+            rgb[owner >= 0] = self.scan.rgb[owner[owner >= 0]]
         return rgb, np.where(np.isfinite(depth), depth, np.float32(0))
 
 
@@ -80,29 +83,53 @@ def _cast_rays(xyz: Array, colours: Array, faces: Array, intrinsics: Array, rgb:
 
 
 @compiled
-def _draw_splats(
-    xyz: Array, colours: Array, axes: Array, radii: Array, intrinsics: Array, rgb: Array, depth: Array
-) -> None:
-    """Each point is a disc in its own tangent plane. Where discs overlap, the nearer centre gives the colour."""
+def _draw_splats(xyz: Array, axes: Array, radii: Array, intrinsics: Array, depth: Array) -> Array:
+    """Each point is a disc in its own tangent plane; of two, the nearer centre wins. Returns each pixel's point, or -1."""
     fx, fy, cx, cy = intrinsics
-    rank = np.full(depth.shape, np.inf, np.float32)
+    height, width = depth.shape
+    rank, owner = np.full(depth.shape, np.inf, np.float32), np.full(depth.shape, -1, np.int32)
     for point in range(len(xyz)):
         (px, py, pz), (nx, ny, nz), radius = _row(xyz, point), _row(axes, point), radii[point]
         if pz - radius < NEAR:
             continue
-        columns = _pixel_range(px - radius, px + radius, pz - radius, pz + radius, fx, cx, depth.shape[1])
-        for row in _pixel_range(py - radius, py + radius, pz - radius, pz + radius, fy, cy, depth.shape[0]):
-            for column in columns:
+        for row in _pixel_range(py - radius, py + radius, pz - radius, pz + radius, fy, cy, height):
+            for column in _pixel_range(px - radius, px + radius, pz - radius, pz + radius, fx, cx, width):
                 x, y = (column - cx) / fx, (row - cy) / fy
                 z = (nx * px + ny * py + nz * pz) / (nx * x + ny * y + nz)
-                off_centre = np.sqrt((x * z - px) ** 2 + (y * z - py) ** 2 + (z - pz) ** 2)
-                if off_centre <= radius and z + off_centre < rank[row, column]:
-                    rank[row, column], depth[row, column] = z + off_centre, z
-                    for channel in range(3):
-                        rgb[row, column, channel] = colours[point, channel]
-        # A disc smaller than a pixel can slip between the rays.
-        column, row = round(px / pz * fx + cx), round(py / pz * fy + cy)
-        if 0 <= column < depth.shape[1] and 0 <= row < depth.shape[0] and pz + 2 * radius < rank[row, column]:
-            rank[row, column], depth[row, column] = pz + 2 * radius, pz
-            for channel in range(3):
-                rgb[row, column, channel] = colours[point, channel]
+                away = np.sqrt((x * z - px) ** 2 + (y * z - py) ** 2 + (z - pz) ** 2)
+                if away <= radius and z + away < rank[row, column]:
+                    rank[row, column], depth[row, column], owner[row, column] = z + away, z, point
+        column, row = round(px / pz * fx + cx), round(py / pz * fy + cy)  # a small disc can slip between the rays
+        if 0 <= column < width and 0 <= row < height and pz + 2 * radius < rank[row, column]:
+            rank[row, column], depth[row, column], owner[row, column] = pz + 2 * radius, pz, point
+    return owner
+
+
+@compiled
+def _close_holes(xyz: Array, radii: Array, intrinsics: Array, depth: Array, owner: Array) -> None:
+    """A pixel with nearer points on all four sides looks through a gap in their surface, and takes the farthest.
+
+    Discs wide enough to close every such gap would also swell each outline.
+    """
+    fx, fy, cx, cy = intrinsics
+    height, width = depth.shape
+    nearest, source = np.full((4, height, width), np.inf, np.float32), np.zeros((4, height, width), np.int32)
+    for point in range(len(xyz)):
+        px, py, pz = _row(xyz, point)
+        if pz < NEAR:
+            continue
+        u, v, reach, behind = px / pz * fx + cx, py / pz * fy + cy, HOLE_REACH * radii[point], pz + radii[point]
+        columns = _pixel_range(px - reach, px + reach, pz, pz, fx, cx, width)
+        if not len(columns):
+            continue
+        for row in _pixel_range(py - reach, py + reach, pz, pz, fy, cy, height):
+            for column in columns:
+                if depth[row, column] > behind:
+                    side = 2 * (row < v) + (column < u)
+                    if pz < nearest[side, row, column]:
+                        nearest[side, row, column], source[side, row, column] = pz, point
+    for row in range(height):
+        for column in range(width):
+            side = nearest[:, row, column].argmax()
+            if nearest[side, row, column] < depth[row, column]:
+                depth[row, column], owner[row, column] = nearest[side, row, column], source[side, row, column]

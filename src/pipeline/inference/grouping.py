@@ -13,13 +13,16 @@ from scipy.sparse.csgraph import connected_components
 from pipeline.geometry.compiled import compiled
 from pipeline.geometry.neighbours import tree_of
 from pipeline.inference.voting import Votes
-from pipeline.models.losses import PUSH_MARGIN
+from pipeline.models.losses import PULL_MARGIN
 from pipeline.records import Array
 from pipeline.settings.schema import GroupingSettings
 
 NEIGHBOURS = 8
-TOLERANCES = (0.7, 1.0, 1.4)
-SLACK = 0.5  # of an offset's length, by which its centre may miss: the parts of a large object disagree more
+TOLERANCES = (0.6, 0.75, 0.9, 1.1, 1.35, 1.7)
+# Two parts of one object predict centres much closer together than they are themselves; two objects do not. So centres
+# may also differ by this share of the distance between the parts, which keeps large objects whole.
+SLACK = 0.35
+SMALL_MASKS = 6  # a mask of this many times `min_points` has its score halved, as small ones are often scraps
 
 
 @dataclass(frozen=True)
@@ -52,9 +55,14 @@ def group_objects(
     by_node = sparse.csr_array(
         (evidence, (node.repeat(3), votes.ranked[chosen].ravel())), (len(head), len(has_objects))
     )
-    number, label, score = _select(partitions, weight, by_node, settings)
+    masks = _masks(partitions, weight, settings.min_points)
+    size = masks @ weight
+    by_class = (masks @ by_node).toarray() / size[:, None]
+    score = by_class.max(1) * _stability(masks, weight) / len(partitions)
+    score *= size / (size + SMALL_MASKS * settings.min_points)
+    number, kept = _suppress(masks, score, weight, settings)
     instance[chosen] = number[node]
-    return Objects(instance, label, score)
+    return Objects(instance, by_class[kept].argmax(1).astype(np.int32), score[kept].astype(np.float32))
 
 
 def _edges(positions: Array, reach: float) -> Array:
@@ -73,14 +81,13 @@ def _connected(xyz: Array, label: Array, radius: float) -> Array:
 
 def _clustered(xyz: Array, cues: Array, block: Array, weight: Array, radius: float, min_points: int) -> list[Array]:
     centre = xyz + cues[:, :3]
-    features = np.concatenate([centre / radius, cues[:, 3:-1] / PUSH_MARGIN], 1).astype(np.float64)
+    features = np.concatenate([centre / radius, cues[:, 3:-1] / (2 * PULL_MARGIN)], 1).astype(np.float64)
     edges = np.concatenate([_edges(xyz, radius), _edges(centre, radius)])
     a, b = edges.T
     # Edges between blocks come last, when each side is already whole, since only their centres compare.
     edges = edges[np.argsort(np.square(features[a] - features[b]).sum(1) + 1e6 * (block[a] != block[b]), kind="stable")]
-    allowed = 1 + SLACK * np.linalg.norm(cues[:, :3], axis=1, keepdims=True) / radius
-    features = np.concatenate([allowed, features], 1)
-    return [_merge(edges, features.copy(), weight.copy(), block, each, min_points) for each in TOLERANCES]
+    means = np.concatenate([xyz / radius, features], 1)
+    return [_merge(edges, means.copy(), weight.copy(), block, each, min_points) for each in TOLERANCES]
 
 
 @compiled
@@ -92,8 +99,16 @@ def _root(parent: Array, node: int) -> int:
 
 
 @compiled
+def _squared_gap(means: Array, a: int, b: int, first: int, last: int) -> float:
+    total = 0.0
+    for axis in range(first, last):
+        total += (means[a, axis] - means[b, axis]) ** 2
+    return total
+
+
+@compiled
 def _merge(edges: Array, means: Array, size: Array, block: Array, tolerance: float, min_points: int) -> Array:
-    """`means` holds how far a centre may miss, the centre, and the embedding.
+    """`means` holds each cluster's position, predicted centre and embedding, in units of what may differ.
 
     Means move as clusters grow, so the edges are walked twice. A third walk hands each scrap to a neighbour.
     """
@@ -105,10 +120,9 @@ def _merge(edges: Array, means: Array, size: Array, block: Array, tolerance: flo
                 continue
             if size[a] < size[b]:
                 a, b = b, a
-            compared = means.shape[1] if block[a] == block[b] else 4
-            apart, allowed = 0.0, (means[a, 0] + means[b, 0]) / 2
-            for axis in range(1, compared):
-                apart += ((means[a, axis] - means[b, axis]) / (allowed if axis < 4 else 1)) ** 2
+            compared = means.shape[1] if block[a] == block[b] else 6
+            allowed = 1 + SLACK**2 * _squared_gap(means, a, b, 0, 3)
+            apart = _squared_gap(means, a, b, 3, 6) / allowed + _squared_gap(means, a, b, 6, compared)
             if apart < tolerance**2 or (walk == 2 and size[b] < min_points):
                 for axis in range(compared):
                     means[a, axis] += (means[b, axis] - means[a, axis]) * size[b] / (size[a] + size[b])
@@ -116,33 +130,29 @@ def _merge(edges: Array, means: Array, size: Array, block: Array, tolerance: flo
     return np.array([_root(parent, node) for node in range(len(parent))])
 
 
-def _select(
-    partitions: list[Array], weight: Array, evidence: sparse.csr_array, settings: GroupingSettings
-) -> tuple[Array, ...]:
-    """Vote on each mask's class, score it, and suppress. Returns each node's object, and the objects' labels and scores."""
+def _masks(partitions: list[Array], weight: Array, min_points: int) -> sparse.csr_array:
+    """(masks, nodes): every cluster that is large enough."""
     nodes = np.arange(len(weight))
     masks = sparse.vstack([sparse.csr_array((np.ones(len(nodes)), (part, nodes))) for part in partitions], "csr")
-    masks = masks[masks @ weight >= settings.min_points]
-    size, number = masks @ weight, np.zeros(len(weight), np.int32)
-    shared = ((masks * weight) @ masks.T).tocoo()
-    iou = sparse.csr_array(
-        (shared.data / (size[shared.row] + size[shared.col] - shared.data), shared.coords), shared.shape
-    )
+    return masks[masks @ weight >= min_points]
 
-    by_class = (masks @ evidence).toarray() / size[:, None]
-    stability = (iou * iou).sum(1) / len(partitions)  # 1 for a mask that every tolerance finds
-    label, score = (
-        by_class.argmax(1),
-        (by_class.max(1, initial=0) * stability * size / (size + 4 * settings.min_points)).clip(0, 1),
-    )
 
-    kept, suppressed = [], score <= 0
-    for mask in np.argsort(-score, kind="stable"):
+def _stability(masks: sparse.csr_array, weight: Array) -> Array:
+    """About how many of the tolerances find each mask."""
+    size, shared = masks @ weight, ((masks * weight) @ masks.T).tocoo()
+    iou = shared.data / (size[shared.row] + size[shared.col] - shared.data)
+    return np.bincount(shared.row, iou**2, len(size))
+
+
+def _suppress(
+    masks: sparse.csr_array, score: Array, weight: Array, settings: GroupingSettings
+) -> tuple[Array, list[int]]:
+    """Mask NMS. Returns each node's object, and the masks that were kept; a node goes to the best mask that has it."""
+    number, kept, sizes = np.zeros(len(weight), np.int32), [], masks @ weight
+    for mask in np.argsort(-score, kind="stable")[: np.count_nonzero(score)]:
         members = masks.indices[masks.indptr[mask] : masks.indptr[mask + 1]]
-        members = members[number[members] == 0]
-        if not suppressed[mask] and weight[members].sum() >= settings.min_points:
+        free, *shared = np.bincount(number[members], weight[members], len(kept) + 1)
+        if free >= settings.min_points and not (shared / (sizes[mask] + sizes[kept] - shared) > settings.nms_iou).any():
             kept.append(mask)
-            number[members] = len(kept)
-            rivals = slice(iou.indptr[mask], iou.indptr[mask + 1])
-            suppressed[iou.indices[rivals][iou.data[rivals] > settings.nms_iou]] = True
-    return number, label[kept].astype(np.int32), score[kept].astype(np.float32)
+            number[members[number[members] == 0]] = len(kept)
+    return number, kept

@@ -28,7 +28,7 @@ def link_points(xyz: Array, views: Sequence[View], settings: ProjectionSettings)
     count = np.bincount(point, minlength=len(xyz))
     if settings.pooling == "central":
         order = np.lexsort((_off_centre(views, view, uv), point))[(np.cumsum(count) - count)[count > 0]]
-        count = count > 0
+        count = count.clip(max=1)
     else:
         order = _order_by_point(point, np.cumsum(count) - count)
     return Links(count.astype(np.uint16), view[order], uv.take(order, 0))

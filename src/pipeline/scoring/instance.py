@@ -60,7 +60,10 @@ class InstanceScorer:
     def per_class(self) -> dict[str, Array]:
         """NaN for a class with no object of 100 vertices."""
         table = np.array(
-            [[_area(each, count) for each in row] for row, count in zip(self.records, self.objects, strict=True)]
+            [
+                [_area(each, count) for each in row]
+                for row, count in zip(self.records, self.objects.tolist(), strict=True)
+            ]
         )
         return {"ap": table[:, :-1].mean(1), "ap50": table[:, 0], "ap25": table[:, -1]}
 

@@ -17,7 +17,7 @@ _adapter = cache(TypeAdapter)
 
 def validated(kind: type[T], data: Any, where: str) -> T:
     try:
-        return _adapter(kind).validate_python(data)  # type: ignore[arg-type, return-value]
+        return _adapter(kind).validate_python(data)  # type: ignore[arg-type]
     except ValidationError as error:
         problems = [_describe(kind, where, dict(problem)) for problem in error.errors()]
         raise InputError("\n".join(dict.fromkeys(problems))) from None
