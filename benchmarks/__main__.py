@@ -1,4 +1,4 @@
-"""Run benchmarks and write results/benchmarks.json. With --bare, only torch, NumPy, Numba, timm and Triton are needed."""
+"""Run benchmarks and write results/benchmarks.json. --bare needs only torch, NumPy, Numba, timm and Triton."""
 
 import argparse
 import json

@@ -17,9 +17,16 @@ TINY = {
     "preset": "cpu",
     "views": {"count": 4},
     "encoder": {"name": "mobilenetv3"},
-    "model": {"voxel_size": 0.12, "depths": [1, 1], "channels": [16, 32], "heads": [2, 4], "strides": [2], "window_edges": [5, 7]},
-    "training": {"steps": 30, "learning_rate": 0.01, "validations": 2},
-}  # fmt: skip
+    "model": {
+        "voxel_size": 0.12,
+        "depths": [1, 1],
+        "channels": [16, 32],
+        "heads": [2, 4],
+        "strides": [2],
+        "window_edges": [5, 7],
+    },
+    "training": {"steps": 100, "learning_rate": 0.01, "validations": 2},
+}
 PREPARATION = {"ingest", "sample_mesh", "estimate_normals", "select_views", "encode_views", "project", "make_blocks"}
 FROM_PREDICT = {"predict", "evaluate", "report"}
 FROM_TRAIN = {"train", *FROM_PREDICT}
@@ -68,7 +75,3 @@ def kill(process):
 
 def rules_in(output):
     return set(re.findall(r"(?m)^(?:local)?rule (\w+):", output))
-
-
-def kinds_of(artifacts):
-    return {name.split("/")[0] for name, _ in artifacts}

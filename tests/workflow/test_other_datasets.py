@@ -15,7 +15,11 @@ def test_scannetpp_follows_the_papers_three_splits(tmp_path, rooms):
     for scene, room in zip(scenes, rooms, strict=True):
         write_dslr(write_scannetpp_scene(tmp_path / "data/scannetpp", scene, room, mask=range(50)), room.views)
     write_splits(tmp_path / "data/scannetpp", train=scenes[:1], val=scenes[1:2], test=scenes[2:])
-    small = {"sampling": {"spacing": 0.08}, "model": SMALL_GACNET, "training": {"steps": 60, "learning_rate": 0.01}}
+    small = {
+        "sampling": {"spacing": 0.08},
+        "model": SMALL_GACNET,
+        "training": {"steps": 60, "learning_rate": 0.01, "validations": 2},
+    }
     project.configure(preset="cpu", experiments={"scannetpp": small})
     project.run("results/scannetpp/metrics.json")
 
@@ -41,7 +45,7 @@ def test_s3dis_scores_area_5_through_virtual_views(tmp_path, rooms):
     assert (
         metrics["coverage"] > 0.7 and metrics["semantic"]["accuracy"] > 0.5 and metrics["instance"]["ap25"] is not None
     )
-    assert [path.stem for path in tmp_path.glob("results/s3dis/predictions/*")] == ["Area_5_office_1"]
+    assert [path.stem for path in tmp_path.glob("results/s3dis/predictions/*.parquet")] == ["Area_5_office_1"]
 
 
 def test_a_study_on_a_users_folder_shares_its_caches(tmp_path):
@@ -65,9 +69,9 @@ def test_a_study_on_a_users_folder_shares_its_caches(tmp_path):
         "preset": "cpu",
         "views": {"count": 8},
         "model": model,
-        "training": {"steps": 3, "batch_size": 2},
+        "training": {"steps": 3, "batch_size": 2, "validations": 0},
     }
-    mine["blocks"] = {"size": 3, "stride": 3}
+    mine |= {"blocks": {"size": 3, "stride": 3}, "sampling": {"keep": 0.2}}
     study = {"seeds": [41, 42], "variants": {"bare": {"model": {"rgb": "none"}}, odd: {}}}
     project.configure(
         datasets={"mine": {"format": "folder", "root": "data/mine"}}, experiments={"mine": mine}, studies={"s": study}

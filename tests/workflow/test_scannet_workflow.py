@@ -13,7 +13,7 @@ import pytest
 import yaml
 from pyarrow import parquet
 from support.files import write
-from support.projects import FROM_PREDICT, FROM_TRAIN, PREPARATION, TINY, Project, kill, kinds_of, rules_in
+from support.projects import FROM_PREDICT, FROM_TRAIN, PREPARATION, TINY, Project, kill, rules_in
 from support.rooms import generated_room
 from support.trees import reader, write_scannet_scene, write_splits
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -57,7 +57,7 @@ def project(finished, tmp_path):
 def test_the_run_learns_and_leaves_every_result(finished):
     metrics, results = finished.metrics("mine"), finished.folder / "results/mine"
     assert rules_in(finished.output) == EVERYTHING
-    assert "expected to take" in finished.output
+    assert "expected to take" in finished.output and "classes have no training point" in finished.output
     assert metrics["split"] == {"name": "val", "scenes": 1, "official": False}
     assert metrics["semantic"]["accuracy"] > 0.6 and 0.3 < metrics["coverage"] < 1
     assert len(metrics["semantic"]["iou"]) == 200 and metrics["semantic"]["iou"]["piano"] is None
@@ -160,7 +160,7 @@ def test_a_lost_or_damaged_artifact_is_made_again_and_a_lost_cache_keeps_the_mod
     shutil.rmtree(project.folder / "cache/train")
     assert "Training" not in project.run(TARGET)
     remade = project.artifacts() - before
-    assert kinds_of(remade) == {"links"} and len(remade) == 2
+    assert sorted(name.split("/")[0] for name, _ in remade) == ["links", "links", "scores"]
     assert project.metrics("mine")["semantic"] == scores
 
 

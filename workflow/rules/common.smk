@@ -1,17 +1,15 @@
-"""The bridge to the planner.
-
-The planner writes one file for each job that is due, named by a digest of the job's inputs, settings and code. A rule
-runs such a file, so Snakemake's own rerun triggers have nothing to guess.
-"""
+# The bridge to the planner. It writes a file for each job that is due, named by a digest of the job's inputs,
+# settings and code. A rule runs such a file, so Snakemake's own rerun triggers have nothing to guess.
 
 import os
+import shlex
 import sys
 from functools import cache
-from pathlib import Path
 
 import pipeline
 from pipeline.errors import InputError
 from pipeline.planning.planner import Planner
+from pipeline.planning.template import TEMPLATE
 from pipeline.progress import start_logging
 
 
@@ -26,6 +24,7 @@ def plainly(function, *arguments):
 
 @cache
 def ask(question, *arguments):
+    workflow.iocache.deactivate()  # its folder listings would miss the job files that are about to be written
     return plainly(getattr(PLANNER, question), *arguments)
 
 
@@ -37,22 +36,23 @@ def planned(rule_name):
     return unpack(lambda wildcards: ask("planned", rule_name, wildcards.job))
 
 
+def literally(text):
+    return text.replace("{", "{{").replace("}", "}}")
+
+
 def manifest(rule_name):
-    folder = str(PLANNER.cache / "jobs" / rule_name)
-    return folder.replace("{", "{{").replace("}", "}}") + "/{job}.parquet"
+    return os.path.join(literally(str(PLANNER.cache)), "jobs", rule_name, "{job}.parquet")
 
 
 start_logging()
 PLANNER = plainly(Planner, config)
 
-# Snakemake does not record Path parameters, so moving the installation reruns nothing.
+# Rules call a shell function. Snakemake records their commands and parameters, so a path there would rerun everything
+# after a reinstall.
 USES_CONDA = any(method.name == "CONDA" for method in workflow.deployment_settings.deployment_method)
-RUNNER = [
-    Path("python" if USES_CONDA else sys.executable),
-    Path(workflow.current_basedir.get_path_or_uri(secret_free=True)).parent / "scripts" / "run_job.py",
-    Path(pipeline.__file__),
-]
-RUN = "{params.runner:q} {input.job:q} {log:q}"
+SCRIPT = TEMPLATE / "workflow" / "scripts" / "run_job.py"
+RUNNER = shlex.join(["python" if USES_CONDA else sys.executable, str(SCRIPT), pipeline.__file__])
+shell.prefix(literally('run_job() { %s "$@"; }; ' % RUNNER))
 
 
 wildcard_constraints:

@@ -9,10 +9,8 @@ rule train:
     conda:
         "../../envs/scenelift.yaml"
     threads: workflow.cores
-    params:
-        runner=RUNNER,
     shell:
-        RUN
+        "run_job {input.job:q} {log:q}"
 
 
 rule predict:
@@ -26,10 +24,8 @@ rule predict:
     conda:
         "../../envs/scenelift.yaml"
     threads: workflow.cores
-    params:
-        runner=RUNNER,
     shell:
-        RUN
+        "run_job {input.job:q} {log:q}"
 
 
 rule evaluate:
@@ -43,7 +39,5 @@ rule evaluate:
     conda:
         "../../envs/scenelift.yaml"
     threads: 1
-    params:
-        runner=RUNNER,
     shell:
-        RUN
+        "run_job {input.job:q} {log:q}"

@@ -9,10 +9,8 @@ rule ingest:
     conda:
         "../../envs/scenelift.yaml"
     threads: 1
-    params:
-        runner=RUNNER,
     shell:
-        RUN
+        "run_job {input.job:q} {log:q}"
 
 
 rule sample_mesh:
@@ -26,10 +24,8 @@ rule sample_mesh:
     conda:
         "../../envs/scenelift.yaml"
     threads: 4
-    params:
-        runner=RUNNER,
     shell:
-        RUN
+        "run_job {input.job:q} {log:q}"
 
 
 rule estimate_normals:
@@ -43,10 +39,8 @@ rule estimate_normals:
     conda:
         "../../envs/scenelift.yaml"
     threads: 4
-    params:
-        runner=RUNNER,
     shell:
-        RUN
+        "run_job {input.job:q} {log:q}"
 
 
 rule select_views:
@@ -60,10 +54,8 @@ rule select_views:
     conda:
         "../../envs/scenelift.yaml"
     threads: 4
-    params:
-        runner=RUNNER,
     shell:
-        RUN
+        "run_job {input.job:q} {log:q}"
 
 
 rule encode_views:
@@ -77,10 +69,8 @@ rule encode_views:
     conda:
         "../../envs/scenelift.yaml"
     threads: workflow.cores
-    params:
-        runner=RUNNER,
     shell:
-        RUN
+        "run_job {input.job:q} {log:q}"
 
 
 rule project:
@@ -94,10 +84,8 @@ rule project:
     conda:
         "../../envs/scenelift.yaml"
     threads: 1
-    params:
-        runner=RUNNER,
     shell:
-        RUN
+        "run_job {input.job:q} {log:q}"
 
 
 rule make_blocks:
@@ -111,7 +99,5 @@ rule make_blocks:
     conda:
         "../../envs/scenelift.yaml"
     threads: 1
-    params:
-        runner=RUNNER,
     shell:
-        RUN
+        "run_job {input.job:q} {log:q}"

@@ -14,10 +14,8 @@ rule report:
     conda:
         "../../envs/scenelift.yaml"
     threads: 1
-    params:
-        runner=RUNNER,
     shell:
-        RUN
+        "run_job {input.job:q} {log:q}"
 
 
 rule submit:
@@ -32,10 +30,8 @@ rule submit:
     conda:
         "../../envs/scenelift.yaml"
     threads: 1
-    params:
-        runner=RUNNER,
     shell:
-        RUN
+        "run_job {input.job:q} {log:q}"
 
 
 rule study:
@@ -51,7 +47,5 @@ rule study:
     conda:
         "../../envs/scenelift.yaml"
     threads: 1
-    params:
-        runner=RUNNER,
     shell:
-        RUN
+        "run_job {input.job:q} {log:q}"

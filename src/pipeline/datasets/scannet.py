@@ -43,7 +43,7 @@ class Reader(Dataset):
         folder = self._folder(scene)
         truth = [folder / f"{scene}_vh_clean_2.0.010000.segs.json", folder / f"{scene}.aggregation.json", self._table]
         source = self._frame_source(scene)
-        frames = source and ([source] if source.is_file() else frame_folder_files(source))
+        frames = None if source is None else [source] if source.is_file() else frame_folder_files(source)
         return SceneFiles([folder / f"{scene}_vh_clean_2.ply"], truth, frames)
 
     def scan(self, scene: str) -> Scan:

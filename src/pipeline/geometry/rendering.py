@@ -84,7 +84,7 @@ def _cast_rays(xyz: Array, colours: Array, faces: Array, intrinsics: Array, rgb:
 
 @compiled
 def _draw_splats(xyz: Array, axes: Array, radii: Array, intrinsics: Array, depth: Array) -> Array:
-    """Each point is a disc in its own tangent plane; of two, the nearer centre wins. Returns each pixel's point, or -1."""
+    """Each point is a disc in its own tangent plane; of two, the nearer centre wins. Returns each pixel's point."""
     fx, fy, cx, cy = intrinsics
     height, width = depth.shape
     rank, owner = np.full(depth.shape, np.inf, np.float32), np.full(depth.shape, -1, np.int32)

@@ -148,7 +148,7 @@ def _suppress(
     masks: sparse.csr_array, score: Array, weight: Array, settings: GroupingSettings
 ) -> tuple[Array, list[int]]:
     """Mask NMS. Returns each node's object, and the masks that were kept; a node goes to the best mask that has it."""
-    number, kept, sizes = np.zeros(len(weight), np.int32), [], masks @ weight
+    number, kept, sizes = np.zeros(len(weight), np.int32), list[int](), masks @ weight
     for mask in np.argsort(-score, kind="stable")[: np.count_nonzero(score)]:
         members = masks.indices[masks.indptr[mask] : masks.indptr[mask + 1]]
         free, *shared = np.bincount(number[members], weight[members], len(kept) + 1)

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from pipeline.lifting.images import open_image
+from pipeline.lifting.images import resized_pixels
 from pipeline.records import UV_STEPS, Array, Blocks, Links, Normals, PatchMaps, Points, Sample, Truth
 from pipeline.store.artifacts import load, load_views
 
@@ -58,7 +58,7 @@ class Scene:
 
 
 def _padded_images(views: Path, cut_size: int) -> Array:
-    images = np.stack([open_image(view.image, CUT_FROM).resize(CUT_FROM) for view in load_views(views)])
+    images = np.stack([resized_pixels(view.image, CUT_FROM) for view in load_views(views)])
     margin = (cut_size // 2, cut_size // 2)
     return np.pad(images, ((0, 0), margin, margin, (0, 0)), "edge")
 

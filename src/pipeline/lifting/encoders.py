@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 from torch.nn import functional as F
 
 from pipeline.devices import Backend
 from pipeline.errors import reading
 from pipeline.lifting.catalogue import EncoderSpec
-from pipeline.lifting.images import open_image
+from pipeline.lifting.images import resized_pixels
 from pipeline.records import PatchMaps
 
 BATCH = {"cpu": 4, "cuda": 32}
@@ -31,7 +30,7 @@ class Encoder:
     def encode(self, images: Sequence[bytes]) -> PatchMaps:
         size, step, maps = self.spec.size, BATCH[self.backend.device.type], []
         for first in range(0, len(images), step):
-            resized = [open_image(data, size).resize(size, Image.Resampling.BICUBIC) for data in images[first:][:step]]
+            resized = [resized_pixels(data, size) for data in images[first : first + step]]
             pixels = (torch.as_tensor(np.stack(resized), device=self.backend.device) - self.mean) / self.std
             features = self._last_layer(pixels.permute(0, 3, 1, 2).to(self.backend.dtype))
             maps.append(F.normalize(features.permute(0, 2, 3, 1).float(), dim=3).half())
@@ -55,6 +54,6 @@ def _open_clip(spec: EncoderSpec, pretrained: bool) -> tuple[Any, dict[str, Any]
 def _timm(spec: EncoderSpec, pretrained: bool) -> tuple[Any, dict[str, Any]]:
     import timm
 
-    resizable = {"dynamic_img_size": True} if spec.model.startswith("vit") else {}
-    model = timm.create_model(spec.model, pretrained=pretrained, **resizable)
+    resizable: dict[str, Any] = {"dynamic_img_size": True} if spec.model.startswith("vit") else {}
+    model: Any = timm.create_model(spec.model, pretrained=pretrained, **resizable)
     return model, model.pretrained_cfg

@@ -15,6 +15,11 @@ def open_image(data: bytes, at_least: tuple[int, int] | None = None) -> Image.Im
     return image.convert("RGB")
 
 
+def resized_pixels(data: bytes, size: tuple[int, int]) -> Array:
+    """Stretched to `size`. A crop would break the mapping from points to pixels."""
+    return np.asarray(open_image(data, size).resize(size, Image.Resampling.BICUBIC))
+
+
 def image_size(data: bytes) -> tuple[int, int]:
     """Width and height, after making sure that the whole file decodes."""
     open_image(data, (1, 1))

@@ -74,7 +74,7 @@ def _cover_greedily(xyz: Array, views: list[View], count: int) -> list[View]:
     """Each pick adds the most unseen points; those seen already count a little, which spreads the last picks."""
     xyz = coverage_sample(xyz)
     remaining = {index: seen_by(xyz, view, COVERAGE_TOLERANCE) for index, view in enumerate(views)}
-    worth, chosen = np.ones(len(xyz)), []
+    worth, chosen = np.ones(len(xyz)), list[int]()
     while remaining and len(chosen) < count:
         chosen.append(max(remaining, key=lambda index: worth[remaining[index]].sum()))
         worth[remaining.pop(chosen[-1])] *= 0.01

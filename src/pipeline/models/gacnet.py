@@ -4,6 +4,7 @@ A batch's blocks lie end to end without padding, so no padded point can reach a 
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -105,7 +106,7 @@ class PatchBackbone(nn.Module):
 
         super().__init__()
         with reading(f"the weights of {BACKBONE}", "Check the connection to huggingface.co."):
-            self.net = timm.create_model(BACKBONE, pretrained=pretrained, features_only=True, out_indices=[-1])
+            self.net: Any = timm.create_model(BACKBONE, pretrained=pretrained, features_only=True, out_indices=[-1])
         self.channels: int = self.net.feature_info.channels()[0]
         config = self.net.pretrained_cfg
         self.mean, self.std = (nn.Buffer(255 * torch.tensor(config[key]), persistent=False) for key in ("mean", "std"))

@@ -102,7 +102,7 @@ def lovasz_softmax(probability: Tensor, label: Tensor) -> Tensor:
 
 
 def _descending_rows(values: Tensor) -> Tensor:
-    """Argsort of each non-negative row. Such floats order as their bits do, and one flat integer sort is a radix sort."""
+    """Argsort of each non-negative row. Such floats order as their bits do, which allows one flat radix sort."""
     rows = torch.arange(len(values), device=values.device)[:, None]
     keys = (rows << 31) - values.contiguous().view(torch.int32)
     return keys.flatten().argsort(stable=True).view(values.shape) - rows * values.shape[1]
@@ -131,8 +131,8 @@ class Prototypes(nn.Module):
     def __init__(self, classes: int, momentum: float) -> None:
         super().__init__()
         self.momentum = momentum
-        self.means = nn.Buffer(torch.zeros(classes, 0))  # as wide as the first features that arrive
-        self.started = nn.Buffer(torch.zeros(classes, dtype=torch.bool))
+        self.means: Tensor = nn.Buffer(torch.zeros(classes, 0))  # as wide as the first features that arrive
+        self.started: Tensor = nn.Buffer(torch.zeros(classes, dtype=torch.bool))
         self.register_load_state_dict_pre_hook(Prototypes._take_saved_width)
 
     def forward(self, features: Tensor, label: Tensor) -> Tensor:

@@ -46,6 +46,7 @@ def edge_conv(x: Tensor, neighbours: Tensor, weight: Tensor, norm: nn.BatchNorm1
         mean, variance = _edge_moments(centre, other, total, neighbours)
         _track(norm, (mean + centre_mean + other_mean) * sign, variance, neighbours.numel())
     else:
+        assert norm.running_mean is not None and norm.running_var is not None
         largest, _ = _max_and_sum(other, neighbours)
         mean, variance = norm.running_mean * sign, norm.running_var
     scale = norm.weight * sign * torch.rsqrt(variance + norm.eps)

@@ -71,7 +71,8 @@ class Job:
 
 
 def read_job(path: Path) -> Job:
-    return validated(Job, json.loads(path.read_bytes())["job"], str(path))
+    """The cache is wherever the file now lies."""
+    return validated(Job, json.loads(path.read_bytes())["job"] | {"cache": str(path.parents[2])}, str(path))
 
 
 def receipt_of(output: Path) -> Path:

@@ -33,7 +33,7 @@ def run(job: Job) -> None:
     columns = {
         "name": labels.names,
         "id": labels.ids,
-        "group": pa.array(labels.groups or [None] * len(rare), pa.string()),
+        "group": labels.groups or pa.nulls(len(rare), pa.string()),
         "rare": rare,
         "training_points": card.class_counts,
         **{name: pa.array(values, from_pandas=True) for name, values in scorer.per_class().items()},  # NaN as null

@@ -52,7 +52,7 @@ def _train(job: Job, folder: Path) -> None:
     labels = replace(labels, has_objects=labels.has_objects or batches.has_instances.tolist())
     if empty := [name for name, count in zip(labels.names, batches.class_counts, strict=True) if not count]:
         log.warning("%d classes have no training point: %s", len(empty), some(empty))
-    map_channels = 0 if cache[0].maps is None else cache[0].maps.shape[3]  # type: ignore[union-attr]
+    map_channels = 0 if cache[0].maps is None else cache[0].maps.shape[3]
 
     torch.manual_seed(settings.seed)
     network = build_model(model, len(labels.names), map_channels, pretrained=True)

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import zarr
+from zarr.codecs import BloscCodec
 from zarr.core.buffer.cpu import Buffer
 from zarr.storage import MemoryStore
 
@@ -31,7 +32,7 @@ def write_arrays(
             name,
             data=values,
             chunks=tuple(max(1, side) for side in values.shape),
-            compressors=zarr.codecs.BloscCodec(cname="zstd", clevel=1) if name in compress else None,
+            compressors=BloscCodec(cname="zstd", clevel=1) if name in compress else None,
             config={"write_empty_chunks": True},
         )
     with atomically(path) as draft, zipfile.ZipFile(draft, "w") as archive:

@@ -30,7 +30,7 @@ class Learner:
         self.settings, self.steps, self.backend, self.micro_batch = settings, steps, backend, micro_batch
         self.parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
         matrices, rest = ([each for each in self.parameters if (each.ndim > 1) == flag] for flag in (True, False))
-        groups = [{"params": matrices}, {"params": rest, "weight_decay": 0.0}]
+        groups: list[dict[str, Any]] = [{"params": matrices}, {"params": rest, "weight_decay": 0.0}]
         self.optimiser = torch.optim.AdamW(groups, weight_decay=settings.weight_decay, fused=True)
         self.scaler = torch.GradScaler(backend.device.type, enabled=backend.dtype == torch.float16)
 

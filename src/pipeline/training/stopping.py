@@ -27,7 +27,7 @@ class EarlyStopping:
             matrices.append(confusion(scene.truth, votes.ranked[scene.points.nearest, :1], len(self.labels.names)))
         score = semantic_scores(sum(matrices[1:], matrices[0]), self.labels)["miou"] or 0.0
         progress.rounds_without_gain += 1
-        if score >= progress.best_score:
+        if score > progress.best_score:
             progress.best_score, progress.rounds_without_gain = score, 0
             progress.best_weights = {name: value.cpu().clone() for name, value in learner.network.state_dict().items()}
         return {"stopping/miou": score}

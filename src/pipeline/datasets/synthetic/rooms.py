@@ -34,7 +34,7 @@ def generate_room(seed: int, spacing: float = 0.04) -> tuple[Scan, Truth]:
     rng = np.random.default_rng(seed)
     size = rng.uniform(3.4, 4.6, 2)
     wall, floor = _colour(PAINT, rng), _colour(WOOD + PAINT, rng) * 0.8
-    shell = list(_box_sides(Part((*size / 2, 0), (*size, WALL_HEIGHT)), spacing))
+    shell = list(_box_sides(Part((size[0] / 2, size[1] / 2, 0), (size[0], size[1], WALL_HEIGHT)), spacing))
     sheets = [(sheet[::-1], wall, "wall", 0) for sheet in shell[:4]] + [(shell[4] * (1, 1, 0), floor, "floor", 0)]
     for number, piece in enumerate(_furnish(size, rng), 1):
         for part in piece.parts:

@@ -70,7 +70,22 @@ def _scatter(rows: Array, token: int, scale: Any, target: Array, offset: int, he
 
 
 @inline
-def _entry(levels: Array, i: int, j: int, signal: int) -> int:
+def _stage(
+    qkv: Array, all_levels: Array, members: Array, group: int, width: int, q: Array, k: Array, v: Array, levels: Array
+) -> None:
+    """Copy one group of heads of a window's tokens to scratch rows, with the queries scaled."""
+    stride, heads = qkv.shape[2] * width, min(LANES, qkv.shape[2] - group * LANES)
+    for i, token in enumerate(members):
+        at = token * 3 * stride + group * LANES * width
+        _gather(qkv, at, heads, width, np.float32(width**-0.5), q, i)
+        _gather(qkv, at + stride, heads, width, np.float32(1), k, i)
+        _gather(qkv, at + 2 * stride, heads, width, np.float32(1), v, i)
+        for signal in range(SIGNALS):
+            levels[i, signal] = all_levels[token, signal]
+
+
+@inline
+def _entry(levels: Array, i: int, j: int, signal: int) -> Any:
     """Offset of a pair's entry in a group's terms."""
     difference = np.int64(levels[np.uint64(i), signal]) - np.int64(levels[np.uint64(j), signal])
     return (signal * BINS + ((difference + 256) >> LEVEL_BITS)) * LANES
@@ -116,7 +131,7 @@ def _forward(
     all_heads, capacity = qkv.shape[2], tokens.shape[1]
     for chunk in prange(CHUNKS):
         width = len(channels)
-        stride, scale = all_heads * width, np.float32(width**-0.5)
+        stride = all_heads * width
         rows = np.zeros((3, capacity * width * LANES), np.float32)
         q, k, v = rows[0], rows[1], rows[2]
         levels = np.empty((capacity, SIGNALS), np.uint8)
@@ -125,15 +140,7 @@ def _forward(
             size = sizes[window]
             for group in range(len(terms)):
                 heads, base = min(LANES, all_heads - group * LANES), group * (_COEFFICIENT + LANES)
-                for i in range(size):
-                    token = tokens[window, i]
-                    at = token * 3 * stride + group * LANES * width
-                    _gather(qkv, at, heads, width, scale, q, i)
-                    _gather(qkv, at + stride, heads, width, np.float32(1), k, i)
-                    _gather(qkv, at + 2 * stride, heads, width, np.float32(1), v, i)
-                    for signal in range(SIGNALS):
-                        levels[i, signal] = all_levels[token, signal]
-
+                _stage(qkv, all_levels, tokens[window, :size], group, width, q, k, v, levels)
                 for i in range(size):
                     peak, total = splat(-1e30), splat(0.0)
                     for channel in range(width):
@@ -191,16 +198,11 @@ def _backward(
             for group in range(len(terms)):
                 heads, base = min(LANES, all_heads - group * LANES), group * (_COEFFICIENT + LANES)
                 d_base = chunk * terms.size + base
+                _stage(qkv, all_levels, tokens[window, :size], group, width, q, k, v, levels)
                 for i in range(size):
-                    token = tokens[window, i]
-                    at = token * 3 * stride + group * LANES * width
-                    _gather(qkv, at, heads, width, scale, q, i)
-                    _gather(qkv, at + stride, heads, width, one, k, i)
-                    _gather(qkv, at + 2 * stride, heads, width, one, v, i)
-                    _gather(out, at - token * 2 * stride, heads, width, one, o, i)
-                    _gather(grad, at - token * 2 * stride, heads, width, one, d_o, i)
-                    for signal in range(SIGNALS):
-                        levels[i, signal] = all_levels[token, signal]
+                    at = tokens[window, i] * stride + group * LANES * width
+                    _gather(out, at, heads, width, one, o, i)
+                    _gather(grad, at, heads, width, one, d_o, i)
                 for at in range(0, size * width * LANES, LANES):
                     store(d_k, at, splat(0.0))
                     store(d_v, at, splat(0.0))

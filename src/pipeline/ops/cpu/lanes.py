@@ -47,6 +47,7 @@ class LanesType(types.Type):
 
 
 _lanes = LanesType()
+_intrinsic: Any = intrinsic  # as a decorator it drops the first argument, which its stubs do not say
 
 
 @register_model(LanesType)
@@ -103,7 +104,7 @@ load, store = _loader(_lanes, _FLOATS), _storer(_lanes, _FLOATS)  # LANES values
 read, write = _loader(types.float32, _FLOAT), _storer(types.float32, _FLOAT)  # one value
 
 
-@intrinsic
+@_intrinsic
 def splat(_: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         first = builder.insert_element(ir.Constant(_FLOATS, None), args[0], _INT(0))
@@ -132,7 +133,7 @@ _define(operator.truediv, "fdiv")
 maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))  # b if either is NaN
 
 
-@intrinsic
+@_intrinsic
 def _split_exponent(_: Any, x: Any) -> Any:
     """The nearest whole number m, and 2 to the m."""
 
