@@ -10,7 +10,8 @@ datasets: # they may be read-only
   synthetic: {format: synthetic}
 
 experiments: # each becomes results/<name>/
-  demo:
+  demo: {extends: generated_rooms}
+  generated_rooms:
     dataset: synthetic
     preset: cpu
     views: {count: 16}

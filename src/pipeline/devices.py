@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 import torch
 
+from pipeline.errors import InputError
+
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
@@ -34,6 +36,8 @@ def choose_backend(device: str = "auto", precision: str = "auto") -> Backend:
     """`auto` means a GPU if there is one, and the narrowest float that the hardware multiplies natively."""
     if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "cpu"
+    elif device == "cuda" and not torch.cuda.is_available():
+        raise InputError("compute.device is cuda, but torch finds no GPU. Check the driver, or set it to auto.")
     if precision == "auto" and device == "cuda":
         precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
     elif precision == "auto":

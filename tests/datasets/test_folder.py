@@ -69,6 +69,9 @@ def test_frames_lie_beside_their_scan_and_names_are_unique(tmp_path, room):
     write_frames(tmp_path / "train/a", room.views)
     dataset = reader("folder", tmp_path)
     assert (len(dataset.frames("a")), dataset.files("b").frames, dataset.split("val").scenes) == (6, None, ["b"])
+    write(tmp_path / "val/b/images/0.jpg", room.views[0].image)
+    with pytest.raises(InputError, match=r"should hold the frames of b\.PLY"):
+        dataset.files("b")
     write_ply(tmp_path / "val/a.ply", XYZ)
     with pytest.raises(InputError, match="same name"):
         reader("folder", tmp_path).split("val")

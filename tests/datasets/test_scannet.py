@@ -42,6 +42,7 @@ def test_labels_come_from_the_json_by_number(tmp_path, folder, room, caplog):
         lambda text: "\ufeff" + text.replace("\t", ";"),
         lambda text: "Labels\n\n" + text.replace("\t", ",").upper() + "\n,,,\n\n",
         lambda text: text.replace("\t\t", ""),
+        lambda text: text.replace("\t5\t", "\t5.0\t"),
     ],
 )
 def test_the_label_table_may_be_saved_by_a_spreadsheet(tmp_path, folder, resave):

@@ -30,6 +30,11 @@ def test_own_keys_win_then_the_parents_then_the_preset():
     assert (mine.labels, mine.encoder.name, mine.preset) == ("scannet200", "clip-b16", "cpu")
 
 
+def test_a_config_file_can_give_the_demo_epochs():
+    demo = SHIPPED["experiments"]["demo"] | {"training": {"epochs": 2}}
+    assert resolve("demo", {"experiments": SHIPPED["experiments"] | {"demo": demo}}).training.steps is None
+
+
 def test_another_model_or_format_drops_the_keys_that_were_the_parents():
     config = SHIPPED | {
         "experiments": {

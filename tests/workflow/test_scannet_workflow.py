@@ -175,7 +175,7 @@ def test_a_killed_training_resumes_to_the_same_weights(project):
         time.sleep(0.01)
     kill(process)
     process.communicate()
-    assert "Resuming at step" in project.run(TARGET, "--nolock")
+    assert "Resuming at step" in project.run(TARGET)
     assert weights.read_bytes() == wanted
 
 

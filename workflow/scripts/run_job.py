@@ -10,7 +10,10 @@ from pathlib import Path
 
 
 def main(package: str, job: str, log: str) -> int:
-    os.environ["NUMBA_NUM_THREADS"] = os.environ.setdefault("OMP_NUM_THREADS", "1")  # Snakemake sets it to `threads`
+    # Snakemake sets the first to the job's `threads`. More threads than processors would spin against each other.
+    processors = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    threads = min(int(os.environ.get("OMP_NUM_THREADS", "1")), processors)
+    os.environ.update({f"{library}_NUM_THREADS": str(threads) for library in ("OMP", "MKL", "OPENBLAS", "NUMBA")})
     spec = spec_from_file_location("pipeline", package)
     assert spec and spec.loader
     sys.modules["pipeline"] = module_from_spec(spec)

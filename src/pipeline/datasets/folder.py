@@ -43,8 +43,15 @@ class Reader(Dataset):
 
     def files(self, scene: str) -> SceneFiles:
         path = self._path(scene)
-        recordings = sorted(path.with_suffix("").glob("*.sens"))[:1]
-        return SceneFiles([path], [path], recordings or frame_folder_files(path.with_suffix("")))
+        folder = path.with_suffix("")
+        frames = sorted(folder.glob("*.sens")) or frame_folder_files(folder)
+        if (frames is None and any(folder.glob("[!.]*"))) or sum(each.suffix == ".sens" for each in frames or []) > 1:
+            raise InputError(
+                f"{folder} should hold the frames of {path.name}: one .sens file, color/ with depth/ and pose/, or "
+                "frame-000000.color.jpg with .depth.png and .pose.txt. "
+                "Rearrange it, or move it away to use rendered views."
+            )
+        return SceneFiles([path], [path], frames)
 
     def scan(self, scene: str) -> Scan:
         return read_ply(self._path(scene))[0]

@@ -55,7 +55,7 @@ class Reader(Dataset):
         index = {number: place for place, number in enumerate(labels.ids)}
         with reading(self._table):
             rows = read_table(self._table, ["raw_category", "id" if labels.name == "scannet200" else "nyu40id"])
-            label_of = {fold(name): index.get(int(number or 0), NO_LABEL) for name, number in rows if name}
+            label_of = {fold(name): index.get(int(float(number or 0)), NO_LABEL) for name, number in rows if name}
         segments, annotation, _ = self.files(scene).truth
         groups = read_groups(segments, annotation, vertices)
         if unknown := sorted({name for name, _ in groups} - set(label_of)):

@@ -106,9 +106,10 @@ class PatchBackbone(nn.Module):
 
         super().__init__()
         with reading(f"the weights of {BACKBONE}", "Check the connection to huggingface.co."):
-            self.net: Any = timm.create_model(BACKBONE, pretrained=pretrained, features_only=True, out_indices=[-1])
-        self.channels: int = self.net.feature_info.channels()[0]
-        config = self.net.pretrained_cfg
+            net: Any = timm.create_model(BACKBONE, pretrained=pretrained, features_only=True, out_indices=[-1])
+        self.net = net
+        self.channels: int = net.feature_info.channels()[0]
+        config = net.pretrained_cfg
         self.mean, self.std = (nn.Buffer(255 * torch.tensor(config[key]), persistent=False) for key in ("mean", "std"))
 
     def forward(self, patches: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 import logging
 from functools import cache
 
-from pipeline.datasets.base import SceneFiles, Split
+from pipeline.datasets.base import Split
 from pipeline.datasets.readers import READERS, open_dataset
 from pipeline.errors import InputError, some
 from pipeline.settings.schema import DatasetSettings
@@ -31,8 +31,10 @@ class Source:
         return split
 
     def reported(self, choice: str) -> Split:
-        split = self.listed(choice if choice != "held_out" else "test" if self._is_labelled("test") else "val")
-        if split.name == "test" and not self._is_labelled("test"):
+        if choice == "held_out":
+            choice = "test" if self._is_labelled("test") else "val"
+        split = self.listed(choice)
+        if choice == "test" and not self._is_labelled("test"):
             raise InputError(
                 f"The test split of {self.dataset.root} has no labels, so it cannot be scored. "
                 "Set `split: val`, and ask for submission_semantic.zip to predict the test scans."
@@ -56,7 +58,7 @@ class Source:
         """No scene is ever left out quietly."""
         missing = {}
         for scene in scenes:
-            files: SceneFiles = self.files(scene)
+            files = self.files(scene)
             if absent := [path for path in files.scan + files.truth * labelled if not path.exists()]:
                 missing[scene] = absent[0]
         if missing:
@@ -75,11 +77,9 @@ class Source:
 
     def _is_labelled(self, name: str) -> bool:
         scenes = self.split(name).scenes
-        return (
-            any(self.files(scene).scan[0].exists() and self.dataset.is_labelled(scene) for scene in scenes)
-            if name == "test"
-            else bool(scenes)
-        )
+        if name != "test":
+            return bool(scenes)
+        return any(self.files(scene).scan[0].exists() and self.dataset.is_labelled(scene) for scene in scenes)
 
     def _require_apart(self, first: Split, second: Split) -> None:
         if shared := sorted(set(first.scenes) & set(second.scenes)):

@@ -178,7 +178,7 @@ class TrainingSettings(Section):
 
     def __post_init__(self) -> None:
         if (self.epochs is None) == (self.steps is None):
-            raise ValueError("set one of `epochs` and `steps`")
+            raise ValueError("set one of `epochs` and `steps`, and leave the other out or null")
         if self.patience and not self.validations:
             raise ValueError("`patience` needs `validations` above 0")
 

@@ -51,7 +51,10 @@ class Batches:
         self.blocks = [self._survey(paths) for paths in progress(scenes.paths, "Counting labels")]
         self.epoch_size = sum(map(len, self.blocks))
         if not self.epoch_size:
-            raise InputError("No training scene has a labelled point. Check the labels against the class list.")
+            raise InputError(
+                f"No training block has {MIN_BLOCK_POINTS} points and a label. "
+                "Check the labels against the class list, and that the scans are in metres."
+            )
         self.steps = settings.steps or math.ceil((settings.epochs or 0) * self.epoch_size / settings.batch_size)
         self._order = lru_cache(4)(self._shuffle)
 
