@@ -8,10 +8,11 @@ from support.scenes import prepare
 from pipeline.datasets.synthetic.rooms import generate_room
 from pipeline.devices import choose_backend
 from pipeline.errors import InputError
+from pipeline.inference.voting import vote
 from pipeline.models import build_model
 from pipeline.models.losses import Criterion
 from pipeline.records import LabelSet
-from pipeline.settings.schema import BlockSettings, GacnetSettings, LossSettings, TrainingSettings
+from pipeline.settings.schema import BlockSettings, CrseSettings, GacnetSettings, LossSettings, TrainingSettings
 from pipeline.training.batches import Batches, SceneCache
 from pipeline.training.learner import Learner
 from pipeline.training.loop import Loop
@@ -108,3 +109,15 @@ def test_augmented_offsets_still_meet_at_their_objects_centre(paths):
     for number in set(sample.instance) - {0}:
         assert (sample.xyz + sample.offset)[sample.instance == number].std(0).max() < 0.01
     assert np.allclose(np.linalg.norm(sample.normal, axis=1), 1, atol=0.01)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
+def test_every_precision_trains_and_predicts(paths, precision):
+    model = CrseSettings(voxel_size=0.2, depths=(1,), channels=(16,), heads=(2,), strides=(), window_edges=(5,))
+    batches, backend = Batches(SceneCache([paths], None, 1e9), 14, model, SHORT), choose_backend("auto", precision)
+    criterion = Criterion(LossSettings(), torch.ones(14), torch.ones(14, dtype=torch.bool), 0.2)
+    learner = Learner(build_model(model, 14, 32), criterion, SHORT, 99, backend)
+    samples = next(batches.from_step(0, 2, pin=backend.device.type == "cuda"))
+    losses = [each["total"] for step in range(12) if (each := learner.step(step, samples))]
+    assert losses[-1] < losses[0]
+    assert np.isfinite(vote(learner.network.eval(), batches.scenes[0], backend, None).probability).all()

@@ -9,7 +9,7 @@ crse:
       channels: [32, 64, 96, 128]
       heads: [4, 8, 6, 8]
       drop_path: 0.1
-    training: {steps: 1200, batch_size: 2, crop_points: 30000, learning_rate: 0.004, warmup_steps: 60, validations: 4}
+    training: {steps: 1600, batch_size: 2, crop_points: 30000, learning_rate: 0.004, warmup_steps: 60, validations: 4}
 
 gacnet:
   full:
