@@ -13,15 +13,16 @@ from scipy.sparse.csgraph import connected_components
 from pipeline.geometry.compiled import compiled
 from pipeline.geometry.neighbours import tree_of
 from pipeline.inference.voting import Votes
-from pipeline.models.losses import PULL_MARGIN
 from pipeline.records import Array
 from pipeline.settings.schema import GroupingSettings
 
 NEIGHBOURS = 8
 TOLERANCES = (0.6, 0.75, 0.9, 1.1, 1.35, 1.7)
 # Two parts of one object predict centres much closer together than they are themselves; two objects do not. So centres
-# may also differ by this share of the distance between the parts, which keeps large objects whole.
-SLACK = 0.35
+# may also differ by this share of the parts' distance beyond NEAR, which keeps large objects whole.
+SLACK = 0.7
+NEAR = 2.0  # radii; this close, offsets are accurate, and slack would join small objects that touch
+EMBEDDING_TOLERANCE = 0.7
 SMALL_MASKS = 6  # a mask of this many times `min_points` has its score halved, as small ones are often scraps
 
 
@@ -81,7 +82,7 @@ def _connected(xyz: Array, label: Array, radius: float) -> Array:
 
 def _clustered(xyz: Array, cues: Array, block: Array, weight: Array, radius: float, min_points: int) -> list[Array]:
     centre = xyz + cues[:, :3]
-    features = np.concatenate([centre / radius, cues[:, 3:-1] / (2 * PULL_MARGIN)], 1).astype(np.float64)
+    features = np.concatenate([centre / radius, cues[:, 3:-1] / EMBEDDING_TOLERANCE], 1).astype(np.float64)
     edges = np.concatenate([_edges(xyz, radius), _edges(centre, radius)])
     a, b = edges.T
     # Edges between blocks come last, when each side is already whole, since only their centres compare.
@@ -121,7 +122,7 @@ def _merge(edges: Array, means: Array, size: Array, block: Array, tolerance: flo
             if size[a] < size[b]:
                 a, b = b, a
             compared = means.shape[1] if block[a] == block[b] else 6
-            allowed = 1 + SLACK**2 * _squared_gap(means, a, b, 0, 3)
+            allowed = 1 + (SLACK * max(0.0, np.sqrt(_squared_gap(means, a, b, 0, 3)) - NEAR)) ** 2
             apart = _squared_gap(means, a, b, 3, 6) / allowed + _squared_gap(means, a, b, 6, compared)
             if apart < tolerance**2 or (walk == 2 and size[b] < min_points):
                 for axis in range(compared):

@@ -186,7 +186,7 @@ class TrainingSettings(Section):
 @dataclass(frozen=True)
 class GroupingSettings(Section):
     objectness: Share = 0.5
-    radius: Positive = 6.0  # voxels between the predicted centres of one object's parts
+    radius: Positive = 8.0  # voxels between the predicted centres of one object's parts
     min_points: Count = 50
     nms_iou: Share = 0.3
 
