@@ -23,27 +23,28 @@ def link_points(xyz: Array, views: Sequence[View], settings: ProjectionSettings)
             "with the depth maps. Check that depth is in millimetres, the scan in metres, and each pose "
             "camera-to-world with OpenCV axes in the scan's own frame."
         )
-    point, uv = (np.concatenate([sighting[part] for sighting in sightings]) for part in (0, 1))
-    view = np.repeat(np.arange(len(views), dtype=np.uint16), [len(seen) for seen, *_ in sightings])
-    count = np.bincount(point, minlength=len(xyz))
-    if settings.pooling == "central":
-        order = np.lexsort((_off_centre(views, view, uv), point))[(np.cumsum(count) - count)[count > 0]]
-        count = count.clip(max=1)
-    else:
-        order = _order_by_point(point, np.cumsum(count) - count)
-    return Links(count.astype(np.uint16), view[order], uv.take(order, 0))
+    count = np.zeros(len(xyz), np.uint16)
+    for seen, *_ in sightings:
+        count[seen] += 1
+    next_link = np.cumsum(count, dtype=np.int64) - count
+    links = Links(count, np.empty(count.sum(), np.uint16), np.empty((count.sum(), 2), np.uint16))
+    for view, (seen, uv, _) in enumerate(sightings):
+        _file_by_point(seen, uv, view, next_link, links.view, links.uv)
+    return _most_central(links, views) if settings.pooling == "central" else links
 
 
-def _off_centre(views: Sequence[View], view: Array, uv: Array) -> Array:
-    sizes = np.array([(each.color_camera.width, each.color_camera.height) for each in views])
-    return np.square((uv / UV_STEPS - 0.5) * sizes[view]).sum(1)
+def _most_central(links: Links, views: Sequence[View]) -> Links:
+    sizes = np.array([(view.color_camera.width, view.color_camera.height) for view in views])
+    off_centre = np.square((links.uv / UV_STEPS - 0.5) * sizes[links.view]).sum(1)
+    order = np.lexsort((off_centre, np.repeat(np.arange(len(links.count)), links.count)))
+    best = order[(np.cumsum(links.count, dtype=np.int64) - links.count)[links.count > 0]]
+    return Links(links.count.clip(max=1), links.view[best], links.uv[best])
 
 
 @compiled
-def _order_by_point(point: Array, start: Array) -> Array:
-    """A counting sort. It uses up `start`."""
-    order = np.empty(len(point), np.int64)
-    for link in range(len(point)):
-        order[start[point[link]]] = link
-        start[point[link]] += 1
-    return order
+def _file_by_point(seen: Array, uv: Array, view: int, next_link: Array, all_views: Array, all_uv: Array) -> None:
+    """One view's step of a counting sort."""
+    for index, point in enumerate(seen):
+        link = next_link[point]
+        all_views[link], all_uv[link, 0], all_uv[link, 1] = view, uv[index, 0], uv[index, 1]
+        next_link[point] += 1

@@ -27,7 +27,7 @@ def _parameters(camera: Camera) -> tuple[float, ...]:
 
 def sight(xyz: Array, view: View, tolerance: float) -> tuple[Array, Array, tuple[int, int]]:
     cameras = _parameters(view.depth_camera), _parameters(view.color_camera)
-    return _visible(xyz, world_to_camera(view.pose), view.depth, *cameras, tolerance)
+    return _visible(np.ascontiguousarray(xyz), world_to_camera(view.pose), view.depth, *cameras, tolerance)
 
 
 @compiled
@@ -54,13 +54,33 @@ def _through_lens(x: Array, y: Array, camera: tuple[float, ...]) -> Array:
 
 
 @compiled
+def _in_frustum(xyz: Array, t: Array, sensor: tuple[float, ...], inside: Array) -> int:
+    """List the points that may fall in the image, with a pixel to spare. Most do not, so this loop has no branch."""
+    fx, fy, cx, cy, width, height = sensor[:6]
+    left, right = np.float32((-1.5 - cx) / fx), np.float32((width + 0.5 - cx) / fx)
+    top, bottom = np.float32((-1.5 - cy) / fy), np.float32((height + 0.5 - cy) / fy)
+    (a, b, c, d), (e, f, g, h), (i, j, k, m) = t[0], t[1], t[2]
+    flat, flags = xyz.reshape(-1), np.empty(len(xyz), np.uint8)
+    for point in range(len(flags)):
+        px, py, pz = flat[3 * point], flat[3 * point + 1], flat[3 * point + 2]
+        x, y, z = a * px + b * py + c * pz + d, e * px + f * py + g * pz + h, i * px + j * py + k * pz + m
+        flags[point] = (x > left * z) & (x < right * z) & (y > top * z) & (y < bottom * z)
+    count = np.uint64(0)
+    for point in range(len(flags)):
+        inside[count] = point
+        count += flags[point]
+    return int(count)
+
+
+@compiled
 def _visible(
     xyz: Array, t: Array, depth: Array, sensor: tuple[float, ...], camera: tuple[float, ...], tolerance: float
 ) -> tuple[Array, Array, tuple[int, int]]:
     """The seen points, their places in the colour image, and how many points agree with, or lie before, the depth."""
     points, uv = np.empty(len(xyz), np.int32), np.empty((len(xyz), 2), np.uint16)
     count = agreeing = unhidden = 0
-    for point in range(len(xyz)):
+    inside = np.empty(len(xyz), np.uint32)
+    for point in inside[: _in_frustum(xyz, t, sensor, inside)]:
         px, py, pz = xyz[point, 0], xyz[point, 1], xyz[point, 2]
         z = t[2, 0] * px + t[2, 1] * py + t[2, 2] * pz + t[2, 3]
         if z <= 0:
@@ -70,7 +90,7 @@ def _visible(
         column, row = sensor[0] * x + sensor[2] + 0.5, sensor[1] * y + sensor[3] + 0.5
         if not (0 <= column < depth.shape[1] and 0 <= row < depth.shape[0]):
             continue
-        measured = depth[int(row), int(column)] * 0.001
+        measured = depth[np.uint32(row), np.uint32(column)] * 0.001
         if measured == 0:
             continue
         unhidden += z - measured < ALIGNED_WITHIN
