@@ -27,13 +27,13 @@ def projection(room: Room, _: Backend) -> Result:
     xyz, views, maps = room.scan.xyz, room.views, torch.as_tensor(room.sample.maps)
 
     def expanded() -> Tensor:
-        return lift_points(maps, DeviceLinks.of(link_points(xyz, views, SETTINGS), "cpu"))
+        return lift_points(maps, DeviceLinks.of(link_points(xyz, views, SETTINGS, torch.get_num_threads()), "cpu"))
 
     # A point within rounding of the tolerance can fall either way.
     error = checked_error([expanded()], [dense_pooling(xyz, views, maps)], 5e-3)
     with tempfile.TemporaryDirectory() as folder:
         entry = Path(folder, "entry.zip")
-        ours = seconds(lambda: save(entry, link_points(xyz, views, SETTINGS), {}))
+        ours = seconds(lambda: save(entry, link_points(xyz, views, SETTINGS, torch.get_num_threads()), {}))
         baseline = seconds(
             lambda: write_arrays(entry, {"features": dense_pooling(xyz, views, maps).half().numpy()}, {}), 3
         )

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 from support.checks import colour_error
 from support.files import image_file, write
 from support.trees import depth_bin, reader, write_colmap, write_dslr, write_iphone, write_scannetpp_scene, write_splits
@@ -63,17 +64,22 @@ def test_own_split_lists_win_and_ids_stay_strings(tmp_path):
 
 
 def test_colmap_and_nerfstudio_give_the_same_cameras_and_links(tmp_path, rooms):
-    room = rooms[0]
+    def rigid(view):  # a tracked pose drifts from a rotation, which a quaternion cannot carry
+        pose = view.pose.copy()
+        pose[:3, :3] = Rotation.from_matrix(pose[:3, :3]).as_matrix()
+        return replace(view, pose=pose)
+
+    room = replace(rooms[0], views=list(map(rigid, rooms[0].views)))
     folder = write_scannetpp_scene(tmp_path, SCENE, room)
     write_dslr(folder, room.views)
     from_colmap = views_of(tmp_path)
     shutil.rmtree(folder / "dslr/colmap")
     from_json = views_of(tmp_path)
     for a, b, original in zip(from_colmap, from_json, room.views, strict=True):
-        assert np.allclose(a.pose, original.pose, atol=2e-3) and np.allclose(b.pose, original.pose)
+        assert np.allclose(a.pose, original.pose) and np.allclose(b.pose, original.pose)
         assert a.color_camera == b.color_camera
     a, b = (link_points(room.scan.xyz, views, ProjectionSettings()).count for views in (from_colmap, from_json))
-    assert (a == b).mean() > 0.98
+    assert (a == b).mean() > 0.9999
 
 
 @pytest.mark.parametrize("undistorted", [False, True])

@@ -69,7 +69,7 @@ def test_a_study_on_a_users_folder_shares_its_caches(tmp_path):
         "preset": "cpu",
         "views": {"count": 8},
         "model": model,
-        "training": {"steps": 3, "batch_size": 2, "validations": 0},
+        "training": {"steps": 3, "batch_size": 2, "validations": 0, "patience": None},
     }
     mine |= {"blocks": {"size": 3, "stride": 3}, "sampling": {"keep": 0.2}}
     study = {"seeds": [41, 42], "variants": {"bare": {"model": {"rgb": "none"}}, odd: {}}}

@@ -83,7 +83,7 @@ rule project:
         "logs/project/{job}.log",
     conda:
         "../../envs/scenelift.yaml"
-    threads: 1
+    threads: 2
     shell:
         "run_job {input.job:q} {log:q}"
 

@@ -1,6 +1,7 @@
 """Linking points to the pixels that see them."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -13,9 +14,10 @@ from pipeline.settings.schema import ProjectionSettings
 MIN_AGREEMENT = 0.3  # aligned captures give about 0.9; see `link_points`
 
 
-def link_points(xyz: Array, views: Sequence[View], settings: ProjectionSettings) -> Links:
+def link_points(xyz: Array, views: Sequence[View], settings: ProjectionSettings, threads: int = 1) -> Links:
     """Raises if the depth maps contradict the points: most points that nothing hides must lie on the seen surface."""
-    sightings = [sight(xyz, view, settings.depth_tolerance) for view in views]
+    with ThreadPoolExecutor(threads) as pool:
+        sightings = list(pool.map(lambda view: sight(xyz, view, settings.depth_tolerance), views))
     agreeing, unhidden = np.sum([tally for *_, tally in sightings], 0)
     if agreeing <= MIN_AGREEMENT * unhidden:
         raise InputError(

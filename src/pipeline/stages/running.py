@@ -56,13 +56,18 @@ def dataset_of(job: Job) -> Dataset:
     return open_dataset(validated(DatasetSettings, job.context["dataset"], "dataset"))
 
 
+def job_threads() -> int:
+    """As many as Snakemake gave the job."""
+    return int(os.environ.get("OMP_NUM_THREADS", "1"))
+
+
 def for_each_scene(job: Job, work: Work) -> None:
-    """Scenes run side by side, on as many threads as Snakemake gave the job."""
-    _finish_scenes(job, lambda: work, int(os.environ.get("OMP_NUM_THREADS", "1")))
+    """Scenes run side by side, a thread each."""
+    _finish_scenes(job, lambda: work, job_threads())
 
 
 def for_each_scene_with(job: Job, prepare: Callable[[], Work]) -> None:
-    """Scenes run in turn. `prepare` loads a model, and is called only if some scene needs it."""
+    """Scenes run in turn, for work with threads of its own. `prepare` is called only if some scene is due."""
     _finish_scenes(job, prepare, threads=1)
 
 
