@@ -66,8 +66,12 @@ class Job:
 
     def write(self) -> None:
         """The time stamp makes the file new to Snakemake, which then runs the job."""
-        data = json.loads(json.dumps(self, default=vars))
-        write_json(self.file, {"planned": time.time(), "job": data}, indent=None)
+        write_json(self.file, {"planned": time.time(), "job": plain(self)}, indent=None)
+
+
+def plain(value: Any) -> Any:
+    """Dataclasses and tuples as the dicts and lists of a job file."""
+    return json.loads(json.dumps(value, default=vars))
 
 
 def read_job(path: Path) -> Job:

@@ -11,8 +11,8 @@ from typing import Any
 
 from pipeline.errors import InputError
 from pipeline.lifting.catalogue import ENCODERS
-from pipeline.planning.jobs import Item, Job, receipt_of
-from pipeline.planning.run import Run, code_of, plain
+from pipeline.planning.jobs import Item, Job, plain, receipt_of
+from pipeline.planning.run import Run, code_of
 from pipeline.planning.source import Source
 from pipeline.settings.config import load_config
 from pipeline.settings.schema import Experiment

@@ -1,6 +1,5 @@
 """The jobs in the cache that one experiment needs, from raw files to scores."""
 
-import json
 import math
 from collections.abc import Iterable
 from dataclasses import replace
@@ -9,7 +8,7 @@ from typing import Any
 
 from pipeline.lifting.catalogue import ENCODERS
 from pipeline.planning.code import code_digest
-from pipeline.planning.jobs import Code, Item, Job
+from pipeline.planning.jobs import Code, Item, Job, plain
 from pipeline.planning.source import Source
 from pipeline.planning.steps import STEPS, model_inputs
 from pipeline.progress import progress
@@ -25,10 +24,6 @@ def code_of(rule: str, *more: str, without: tuple[str, ...] = ()) -> Code:
     """`more` names the modules that the stage picks from a table, which no import statement shows."""
     roots = (f"pipeline.stages.{rule}", *more)
     return Code(roots, without, code_digest(roots, without))
-
-
-def plain(value: Any) -> Any:
-    return json.loads(json.dumps(value, default=vars))
 
 
 class Run:

@@ -11,8 +11,8 @@ from pipeline.datasets.formats.text import read_integers, read_json, read_text
 from pipeline.errors import InputError, reading, some
 from pipeline.progress import progress
 from pipeline.records import NO_LABEL, Array, LabelSet, Truth
-from pipeline.scoring.instance import InstanceScorer, Mask
-from pipeline.scoring.semantic import confusion, semantic_scores
+from pipeline.scoring.instance import Mask
+from pipeline.scoring.scorer import Scorer
 
 IDS_PER_CLASS = 1000  # instance truth is class id * 1000 + number
 
@@ -35,20 +35,16 @@ def score_files(
             f"Add them, or pass --partial to score {len(found)} of {len(expected)} scenes."
         )
 
-    classes, instances = len(labels.names), InstanceScorer(labels)
-    top_1, top_3 = np.zeros((2, classes, classes + 1), np.int64)
+    scorer = Scorer(labels)
     for scene in progress(found, "Scoring"):
         truth = (_semantic_truth if task == "semantic" else _instance_truth)(read_integers(expected[scene]), labels)
         truth = replace(truth, scored=scored(scene, len(truth.label)) if scored else None)
         if task == "semantic":
-            ranked = _ranked(found[scene], labels, len(truth.label))
-            top_1 += confusion(truth, ranked[:, :1], classes)
-            top_3 += confusion(truth, ranked, classes) if labels.name == "scannetpp" else 0
+            scorer.add_labels(truth, _ranked(found[scene], labels, len(truth.label)))
         else:
-            instances.add(truth, _masks(found[scene], labels, len(truth.label)))
+            scorer.instances.add(truth, _masks(found[scene], labels, len(truth.label)))
 
-    scores = semantic_scores(top_1, labels, top_3=top_3) if task == "semantic" else instances.scores()
-    return scores | ({"partial": f"{len(found)} of {len(expected)} scenes"} if missing else {})
+    return scorer.scores()[task] | ({"partial": f"{len(found)} of {len(expected)} scenes"} if missing else {})
 
 
 def _scene_files(folder: Path) -> dict[str, Path]:

@@ -15,10 +15,13 @@ class Scorer:
         self.top_1, self.top_3 = np.zeros((2, self.classes, self.classes + 1), np.int64)
 
     def add(self, truth: Truth, prediction: Prediction) -> None:
-        self.top_1 += confusion(truth, prediction.ranked[:, :1], self.classes)
-        if self.labels.name == "scannetpp":
-            self.top_3 += confusion(truth, prediction.ranked, self.classes)
+        self.add_labels(truth, prediction.ranked)
         self.instances.add(truth, masks_of(prediction))
+
+    def add_labels(self, truth: Truth, ranked: Array) -> None:
+        self.top_1 += confusion(truth, ranked[:, :1], self.classes)
+        if self.labels.name == "scannetpp":
+            self.top_3 += confusion(truth, ranked, self.classes)
 
     def scores(self, rare: Array | None = None) -> dict[str, dict[str, Any]]:
         return {
