@@ -78,11 +78,11 @@ def _finish_scenes(job: Job, prepare: Callable[[], Work], threads: int) -> None:
     log.info("%d of %d scenes are already done", len(notes) - len(due), len(notes))
     failures = []
     if due:
-        work = prepare()
+        work, dataset = prepare(), dataset_of(job) if "raw" in job.context else None
 
         def attempt(item: Item, output: str) -> None:
             try:
-                notes[output] = _make(job, item, output, work)
+                notes[output] = _make(job, item, output, work, dataset)
             except InputError as error:
                 failures.append(f"{item.scene}: {error}")
 
@@ -97,11 +97,11 @@ def _finish_scenes(job: Job, prepare: Callable[[], Work], threads: int) -> None:
     write_table(job.path(job.manifest), [_row(job, item.scene, output, notes[output] or {}) for item, output in rows])
 
 
-def _make(job: Job, item: Item, output: str, work: Work) -> Notes:
+def _make(job: Job, item: Item, output: str, work: Work, dataset: Dataset | None) -> Notes:
     start = time.perf_counter()
     record, notes = work(item.scene, job.paths(item))
-    if item.signature:
-        files = getattr(dataset_of(job).files(item.scene), job.context["raw"])
+    if dataset and item.signature:
+        files = getattr(dataset.files(item.scene), job.context["raw"])
         if item.signature != signature(files or []):
             raise InputError("Its files changed after this job was planned. Run Snakemake again.")
     notes["seconds"] = time.perf_counter() - start
