@@ -52,10 +52,10 @@ def load_room() -> Room:
 
 def _kitchen(folder: Path) -> Room:
     from pipeline.datasets.formats.frame_folders import read_frame_folder
-    from pipeline.datasets.formats.ply import read_ply
+    from pipeline.datasets.scans.ply import read_ply
 
     label = np.loadtxt(folder / "labels.txt", dtype=np.int32)
-    scan = read_ply(folder / "mesh.ply")[0]
+    scan = read_ply(folder / "mesh.ply").as_stored()
     return Room("real kitchen", scan, read_frame_folder(folder / "frames"), label, label + 1)
 
 

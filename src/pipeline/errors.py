@@ -26,3 +26,8 @@ def some(names: Sequence[object], limit: int = 5) -> str:
     """The first few of `names`, for a message."""
     more = f" and {len(names) - limit} more" if len(names) > limit else ""
     return ", ".join(map(str, names[:limit])) + more
+
+
+def option(key: str) -> str:
+    """A dataset's setting that the commands take too, by both its names."""
+    return f"--{key.partition('.')[2].replace('_', '-')} (for a dataset, `{key}`)"

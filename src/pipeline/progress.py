@@ -2,7 +2,8 @@
 
 import logging
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar
@@ -30,6 +31,24 @@ def start_logging(path: Path | None = None) -> None:
         file = logging.FileHandler(path, encoding="utf-8")
         file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
         logger.addHandler(file)
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """The warnings that are logged meanwhile, which still go where they would."""
+    found: list[str] = []
+
+    class Collector(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            found.append(record.getMessage())
+
+    logger, collector = logging.getLogger("pipeline"), Collector(logging.WARNING)
+    handlers = [collector] if logger.hasHandlers() else [collector, _Console(logging.WARNING)]
+    logger.handlers = logger.handlers + handlers
+    try:
+        yield found
+    finally:
+        logger.handlers = [each for each in logger.handlers if each not in handlers]
 
 
 def progress(items: Iterable[T], label: str, **options: Any) -> "tqdm[T]":

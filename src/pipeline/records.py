@@ -5,7 +5,7 @@ centres lie on whole numbers. N counts a scan's vertices, P the points sampled f
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -15,6 +15,7 @@ Array = NDArray[Any]
 
 NO_LABEL = -1
 UV_STEPS = 65535
+MAX_POINTS = 50_000_000  # in a file, or sampled from one
 
 
 @dataclass(frozen=True)
@@ -30,12 +31,26 @@ class LabelSet:
 
 @dataclass(frozen=True)
 class Scan:
-    """A mesh or cloud, with its vertices in the file's order."""
+    """A mesh or cloud, with its finite vertices in the file's order. The file has them at xyz @ axes.T + origin."""
 
-    xyz: Array  # (N, 3) float32, relative to `origin`
+    xyz: Array  # (N, 3) float32
     rgb: Array  # (N, 3) uint8
     faces: Array = field(default_factory=lambda: np.zeros((0, 3), np.int32))
     origin: Array = field(default_factory=lambda: np.zeros(3))  # float64; keeps far-off coordinates exact
+    axes: Array = field(default_factory=lambda: np.eye(3))  # a rotation, times the file's units in a metre
+    finite: Array | None = None  # bool for each of the file's vertices, where some were left out
+    uv: Array | None = None  # (faces, 3, 2) float32 texture coordinates, from the bottom left
+    sheet: Array | None = None  # (faces, 3): the first texel, width and height of each face's image; 0 wide for none
+    texels: Array | None = None  # (T, 3) uint8: every image, row by row
+
+    @property
+    def units_per_metre(self) -> float:
+        return float(np.linalg.norm(self.axes[0]))
+
+    @property
+    def has_colour(self) -> bool:
+        colours = self.rgb if self.texels is None else self.texels
+        return bool((colours != colours[0]).any())
 
 
 @dataclass(frozen=True)
@@ -107,6 +122,7 @@ class Frame:
     name: str
     pose: Array  # (4, 4) camera to world, in the scan file's coordinates; not finite if tracking was lost
     load: Callable[[], View | Photo]
+    other_world: Array | None = None  # (4, 4) to a second world frame that the file names, which the scan may be in
 
 
 @dataclass(frozen=True)
@@ -121,6 +137,11 @@ class Links:
     count: Array  # (P,) uint16
     view: Array  # (L,) uint16
     uv: Array  # (L, 2) uint16: 0 to UV_STEPS from one edge of the colour image to the other
+
+    @property
+    def first(self) -> Array:
+        """(P,) where each point's links begin."""
+        return np.cumsum(self.count, dtype=np.int64) - self.count
 
 
 @dataclass(frozen=True)
@@ -154,6 +175,16 @@ class Sample:
 
 
 @dataclass(frozen=True)
+class Regions:
+    """A scan's S superpoints, described so that words can be matched to them."""
+
+    feature: Array  # (S, C) float16 in CLIP's text space; zero far from anything seen
+    size: Array  # (S,) points
+    structure: Array  # (S, 3) float32 logits from geometry alone, for a floor, a ceiling and a wall
+    pairs: Array  # (E, 2) int32: the regions that touch, or nearly
+
+
+@dataclass(frozen=True)
 class Prediction:
     ranked: Array  # (N, 3) int32: the likeliest labels, best first
     confidence: Array  # (N,) float32: the probability of the first
@@ -164,3 +195,16 @@ class Prediction:
     @property
     def label(self) -> Array:
         return self.ranked[:, 0]
+
+    def at(self, rows: Array) -> "Prediction":
+        return replace(self, ranked=self.ranked[rows], confidence=self.confidence[rows], instance=self.instance[rows])
+
+    def with_gaps(self, finite: Array | None) -> "Prediction":
+        """With a row that says nothing for each of the file's vertices that `Scan.finite` left out."""
+        if finite is None:
+            return self
+        row = np.cumsum(finite) - 1
+        ranked = np.where(finite[:, None], self.ranked[row], NO_LABEL)
+        return replace(
+            self, ranked=ranked, confidence=self.confidence[row] * finite, instance=self.instance[row] * finite
+        )

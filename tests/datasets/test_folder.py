@@ -3,7 +3,7 @@ import pytest
 from support.files import write, write_frames, write_ply
 from support.trees import reader
 
-from pipeline.datasets.formats.ply import read_ply
+from pipeline.datasets.scans.ply import read_ply
 from pipeline.errors import InputError
 
 XYZ = np.float32([[0, 0, 0], [1, 0, 0], [1, 0, 0], [0, 1, 0], [5, 5, 5]])  # a repeated and an unused vertex
@@ -22,7 +22,7 @@ def truth_of(root, classes="floor\nbox\nball\n", **properties):
 @pytest.mark.parametrize("encoding", ["ascii", "binary_little_endian", "binary_big_endian"])
 def test_a_mesh_keeps_every_vertex_in_order(tmp_path, encoding):
     path = write_ply(tmp_path / "a.ply", XYZ, RGB, FACES, encoding)
-    scan = read_ply(path)[0]
+    scan = read_ply(path).as_stored()
     assert (scan.xyz == XYZ).all() and (scan.rgb == RGB).all() and (scan.faces == FACES).all()
     for kept in 0.75, 0.97:
         with pytest.raises(InputError, match=r"a\.ply"):
@@ -31,12 +31,12 @@ def test_a_mesh_keeps_every_vertex_in_order(tmp_path, encoding):
 
 @pytest.mark.parametrize("rgb", [RGB.astype(np.uint16) * 257, RGB.astype(np.float32) / 255, RGB.astype(np.float32)])
 def test_colours_may_have_any_range(tmp_path, rgb):
-    assert (read_ply(write_ply(tmp_path / "a.ply", XYZ, rgb))[0].rgb == RGB).all()
+    assert (read_ply(write_ply(tmp_path / "a.ply", XYZ, rgb)).as_stored().rgb == RGB).all()
 
 
 def test_georeferenced_coordinates_lose_nothing(tmp_path):
     far = XYZ * 0.001 + np.array([512_345.678, 5_412_345.678, 300])
-    scan = read_ply(write_ply(tmp_path / "a.ply", far))[0]
+    scan = read_ply(write_ply(tmp_path / "a.ply", far)).as_stored()
     assert np.abs(scan.xyz + scan.origin - far).max() < 1e-6
 
 

@@ -33,7 +33,7 @@ class Oracle(torch.nn.Module):
 
 
 def scene_with(folder, room, blocks, cut_size=None):
-    return Scene(prepare(folder, *generate_room(0, spacing=0.05), room.views, blocks), cut_size)
+    return Scene.load(prepare(folder, *generate_room(0, spacing=0.05), room.views, blocks), cut_size)
 
 
 def test_a_room_ten_times_the_budget_is_labelled_in_order_and_its_objects_stay_whole(tmp_path, room):

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 import trimesh
 
+from pipeline.datasets.synthetic.rooms import generate_floor
 from pipeline.geometry.surface import sample_surface
 from pipeline.lifting.projection import link_points
 from pipeline.lifting.virtual import render_virtual
 from pipeline.records import Scan
-from pipeline.settings.schema import ProjectionSettings
+from pipeline.settings.schema import ProjectionSettings, ViewSettings
 
 ROOMS = {"square": (5, 4, 2.7), "corridor": (12, 2, 2.7), "hall": (12, 10, 3)}
 
@@ -34,7 +35,7 @@ def test_a_closed_room_is_seen_but_not_the_inside_of_its_cabinet(name, as_mesh):
     mesh = as_scan(trimesh.util.concatenate(parts))
     xyz, rgb, _ = sample_surface(mesh, 0.04, np.random.default_rng(0))
 
-    views = render_virtual(mesh if as_mesh else Scan(xyz, rgb), 32).views
+    views = render_virtual(mesh if as_mesh else Scan(xyz, rgb), ViewSettings()).views
     seen = link_points(xyz, views, ProjectionSettings()).count > 0
     assert len(views) >= 28
     assert seen[~within(xyz, -1, cabinet[1] - 0.001)].mean() >= 0.9
@@ -43,10 +44,12 @@ def test_a_closed_room_is_seen_but_not_the_inside_of_its_cabinet(name, as_mesh):
 
 
 def test_an_open_scan_is_seen_from_above(real_data):
-    from pipeline.datasets.formats.ply import read_ply
+    from pipeline.datasets.scans.ply import read_ply
 
-    scan = read_ply(real_data / "tabletop/val/test00.ply")[0]
-    assert (link_points(scan.xyz, render_virtual(scan, 32).views, ProjectionSettings()).count > 0).mean() > 0.95
+    scan = read_ply(real_data / "tabletop/val/test00.ply").as_stored()
+    assert (
+        link_points(scan.xyz, render_virtual(scan, ViewSettings()).views, ProjectionSettings()).count > 0
+    ).mean() > 0.95
 
 
 def test_views_that_see_under_a_twentieth_are_dropped():
@@ -54,5 +57,16 @@ def test_views_that_see_under_a_twentieth_are_dropped():
     walls = sample_surface(room, 0.15, rng)[0]
     poster = rng.random((150_000, 3), np.float32) * (0, 0.5, 0.5) + (0.05, 1.8, 1)  # it holds 97% of the points
     xyz = np.float32(np.concatenate([walls, poster]))
-    chosen = render_virtual(Scan(xyz, np.zeros(xyz.shape, np.uint8)), 32)
+    chosen = render_virtual(Scan(xyz, np.zeros(xyz.shape, np.uint8)), ViewSettings())
     assert 0 < chosen.skipped == 32 - len(chosen.views)
+
+
+@pytest.mark.parametrize(("select", "as_mesh"), [("coverage", True), ("uniform", False)])
+def test_a_floor_of_closed_rooms_is_seen_from_inside_each(select, as_mesh):
+    scan, truth = generate_floor(3, 1, 3, spacing=0.07)
+    views = render_virtual(scan if as_mesh else Scan(scan.xyz, scan.rgb), ViewSettings(select=select), threads=2).views
+    seen = link_points(scan.xyz, views, ProjectionSettings()).count > 0
+    assert seen.mean() > (0.8 if as_mesh else 0.65)  # the discs of so sparse a cloud hide its corners
+    assert (np.bincount(truth.instance, seen) > 0.15 * np.bincount(truth.instance)).all()
+    eyes = np.array([view.pose[:3, 3] for view in views])
+    assert within(eyes[:, :2], 0, scan.xyz[:, :2].max(0)).mean() > 0.95

@@ -7,6 +7,7 @@ import zlib
 
 import numpy as np
 from PIL import Image
+from scipy.spatial.transform import Rotation
 
 PLY_TYPES = {"f4": "float", "f8": "double", "u1": "uchar", "u2": "ushort", "i4": "int"}
 
@@ -98,3 +99,41 @@ def write_annotation(segments, annotation, vertices, objects):
         for number, (name, members) in enumerate(objects)
     ]
     write(annotation, {"segGroups": groups})
+
+
+def quaternion_rows(views):
+    """World-to-camera w, x, y, z and translation, as COLMAP stores poses."""
+    inverses = [np.linalg.inv(view.pose) for view in views]
+    return [
+        [*np.roll(Rotation.from_matrix(each[:3, :3]).as_quat(), 1).tolist(), *each[:3, 3].tolist()] for each in inverses
+    ]
+
+
+def write_photos(folder, views, layout, world=None):
+    """`world` is what nerfstudio applied to COLMAP's poses."""
+    camera, names = views[0].color_camera, [f"left/photo {number}.jpg" for number in range(len(views))]
+    for name, view in zip(names, views, strict=True):
+        write(folder / "images" / name, view.image)
+    size, values = (camera.width, camera.height), (camera.fx, camera.fy, camera.cx + 0.5, camera.cy + 0.5)
+    rows = list(enumerate(zip(quaternion_rows(views), names, strict=True)))
+    if layout == "colmap_text":
+        write(folder / "sparse/0/cameras.txt", f"# one camera\n7 PINHOLE {' '.join(map(str, size + values))}\n")
+        write(
+            folder / "sparse/0/images.txt",
+            "".join(f"{n} {' '.join(map(str, r))} 7 {name}\n1 2 -1\n" for n, (r, name) in rows),
+        )
+    elif layout == "colmap_binary":
+        write(folder / "sparse/0/cameras.bin", struct.pack("<Q2I2Q4d", 1, 7, 1, *size, *values))
+        images = [
+            struct.pack(f"<I7dI{len(name) + 1}sQ2dq", n, *r, 7, name.encode(), 1, 1, 2, -1) for n, (r, name) in rows
+        ]
+        write(folder / "sparse/0/images.bin", b"".join([struct.pack("<Q", len(views)), *images]))
+    else:
+        applied = np.eye(4) if world is None else world
+        frames = [
+            {"file_path": f"./images/{name}", "transform_matrix": (applied @ view.pose * (1, -1, -1, 1)).tolist()}
+            for name, view in zip(names, views, strict=True)
+        ]
+        keys = dict(zip(("w", "h", "fl_x", "fl_y", "cx", "cy"), size + values, strict=True))
+        write(folder / "transforms.json", keys | {"frames": frames, "applied_transform": applied[:3].tolist()})
+    return folder

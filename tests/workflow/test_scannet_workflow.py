@@ -66,7 +66,7 @@ def test_the_run_learns_and_leaves_every_result(finished):
     assert set(metrics["provenance"]["stages"]) == EVERYTHING - {"report"}
     assert parquet.read_table(results / "per_class.parquet").num_rows == 200
     assert parquet.read_table(results / f"predictions/{VAL[0]}.parquet").num_rows == len(generated_room(2).scan.xyz)
-    assert (results / "report.html").read_text().count("data:image/png") >= 3
+    assert (results / "report.html").read_text().count("data:image/png") >= 2
     assert {path.parent.name for path in finished.folder.glob("logs/*/*.log")} == EVERYTHING
     (events,) = finished.folder.glob("logs/tensorboard/mine-*")
     assert {"loss/total", "loss/embedding", "validation/miou"} <= set(

@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.datasets.base import Dataset, SceneFiles, Split
-from pipeline.datasets.formats.frame_folders import frame_folder_files, read_frame_folder
-from pipeline.datasets.formats.ply import read_ply
-from pipeline.datasets.formats.sens import read_sens
+from pipeline.datasets.captures import LAYOUTS, Capture, find_capture
 from pipeline.datasets.formats.text import fold, read_list
+from pipeline.datasets.scans.base import ScanFile
+from pipeline.datasets.scans.ply import read_header, read_ply
+from pipeline.datasets.scans.tidying import tidied
 from pipeline.errors import InputError, some
 from pipeline.records import NO_LABEL, Array, Frame, LabelSet, Scan, Truth
 
@@ -37,52 +38,31 @@ class Reader(Dataset):
         return Split(name, [scene for scene, path in self._scans.items() if path.parent.name == name], False)
 
     def is_labelled(self, scene: str) -> bool:
-        with self._path(scene).open("rb") as file:
-            words = file.read(1 << 16).partition(b"end_header")[0].lower().split()
-        return any(name.encode() in words for name in LABEL_PROPERTIES)
+        return any(name in read_header(self._path(scene)).elements["vertex"].properties for name in LABEL_PROPERTIES)
 
     def files(self, scene: str) -> SceneFiles:
-        path = self._path(scene)
-        folder = path.with_suffix("")
-        frames = sorted(folder.glob("*.sens")) or frame_folder_files(folder)
-        if (frames is None and any(folder.glob("[!.]*"))) or sum(each.suffix == ".sens" for each in frames or []) > 1:
-            raise InputError(
-                f"{folder} should hold the frames of {path.name}: one .sens file, color/ with depth/ and pose/, or "
-                "frame-000000.color.jpg with .depth.png and .pose.txt. "
-                "Rearrange it, or move it away to use rendered views."
-            )
-        return SceneFiles([path], [path], frames)
+        path, capture = self._path(scene), self._capture(scene)
+        return SceneFiles([path], [path], capture.files if capture else None)
 
     def scan(self, scene: str) -> Scan:
-        return read_ply(self._path(scene))[0]
+        return tidied(read_ply(self._path(scene)), self.settings.scan)
 
     def truth(self, scene: str, labels: LabelSet, vertices: int) -> Truth:
-        path = self._path(scene)
-        properties = read_ply(path)[1]
-        label, instance = (_whole_numbers(properties, names, path) for names in (LABEL_PROPERTIES, INSTANCE_PROPERTIES))
-        if label is None:
-            raise InputError(
-                f"{path} has no vertex property `label`; it has {some(list(properties), 12)}. Add or rename one."
-            )
-        if label.max() >= len(labels.names):
-            raise InputError(
-                f"{path} has the label {label.max()}, but classes.txt names {len(labels.names)} classes. "
-                "Labels count its lines from 0, and a negative one means none."
-            )
-        label = label.clip(NO_LABEL, None)
-        numbered = np.zeros(vertices, np.int32)
-        if instance is not None:  # users may number each class's objects from 1
-            member = (instance > 0) & (label != NO_LABEL)
-            numbered[member] = (
-                np.unique(instance[member] * len(labels.names) + label[member], return_inverse=True)[1] + 1
-            )
-        return Truth(label.astype(np.int32), numbered)
+        return stored_truth(read_ply(self._path(scene)), len(labels.names))
 
     def frames(self, scene: str) -> list[Frame]:
-        files = self.files(scene).frames
-        if files and files[0].suffix == ".sens":
-            return read_sens(files[0])
-        return read_frame_folder(self._path(scene).with_suffix("")) if files else []
+        capture = self._capture(scene)
+        return capture.frames() if capture else []
+
+    def _capture(self, scene: str) -> Capture | None:
+        folder = self._path(scene).with_suffix("")
+        capture = find_capture(folder) if folder.is_dir() else None
+        if capture is None and any(folder.glob("[!.]*")):
+            raise InputError(
+                f"{folder} should hold the frames of {self._path(scene).name}: {LAYOUTS}. "
+                "Rearrange it, or move it away to use rendered views."
+            )
+        return capture
 
     @cached_property
     def _scans(self) -> dict[str, Path]:
@@ -94,6 +74,28 @@ class Reader(Dataset):
 
     def _path(self, scene: str) -> Path:
         return self._scans.get(scene, self.root / "train" / f"{scene}.ply")
+
+
+def stored_truth(file: ScanFile, classes: int) -> Truth:
+    """For the finite vertices."""
+    path, finite = file.path, file.finite
+    label, instance = (
+        _whole_numbers(file.properties, names, path) for names in (LABEL_PROPERTIES, INSTANCE_PROPERTIES)
+    )
+    if label is None:
+        raise InputError(
+            f"{path} has no vertex property `label`; it has {some(list(file.properties), 12)}. Add or rename one."
+        )
+    if label.max() >= classes:
+        raise InputError(
+            f"{path} has the label {label.max()}, but classes.txt names {classes} classes. "
+            "Labels count its lines from 0, and a negative one means none."
+        )
+    label, numbered = label.clip(NO_LABEL, None), np.zeros(len(label), np.int32)
+    if instance is not None:  # users may number each class's objects from 1
+        member = (instance > 0) & (label != NO_LABEL)
+        numbered[member] = np.unique(instance[member] * classes + label[member], return_inverse=True)[1] + 1
+    return Truth(label[finite].astype(np.int32), numbered[finite])
 
 
 def _whole_numbers(properties: dict[str, Array], names: tuple[str, ...], path: Path) -> Array | None:

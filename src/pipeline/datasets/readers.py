@@ -1,6 +1,8 @@
 """The table of dataset formats. A new format is a module with a `Reader`, and a line here."""
 
 from importlib import import_module
+from pathlib import Path
+from typing import Any
 
 from pipeline.datasets.base import Dataset
 from pipeline.settings.schema import DatasetSettings
@@ -12,7 +14,18 @@ READERS = {
     "folder": "pipeline.datasets.folder",
     "synthetic": "pipeline.datasets.synthetic",
 }
+SIGNS = {
+    "scannet": ("scans/scene*", "scans_test", "scannetv2-labels.combined.tsv"),
+    "scannetpp": ("data/*/scans", "metadata/semantic_benchmark"),
+    "s3dis": ("Area_?", "*/Area_?"),
+    "folder": ("train", "val", "test/*.[pP][lL][yY]"),
+}
 
 
 def open_dataset(settings: DatasetSettings) -> Dataset:
     return import_module(READERS[settings.format]).Reader(settings)
+
+
+def recognise_format(root: Path) -> Any:
+    """The format of the dataset at `root`, or None if there is none."""
+    return next((name for name, signs in SIGNS.items() if any(any(root.glob(sign)) for sign in signs)), None)

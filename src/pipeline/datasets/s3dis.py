@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.datasets.base import Dataset, SceneFiles, Split
-from pipeline.datasets.formats.ply import make_scan
 from pipeline.datasets.label_sets import benchmark_labels, packaged_lines
+from pipeline.datasets.scans.base import ScanFile
 from pipeline.errors import InputError, reading, some
 from pipeline.records import Array, Frame, LabelSet, Scan, Truth
 
@@ -56,7 +56,7 @@ class Reader(Dataset):
         if strays := sorted(path.name for path in folder.iterdir() if path not in objects):
             log.warning("Skipped %s in %s", some(strays), folder)
         rows = np.concatenate([_read_points(path) for path in objects])
-        return make_scan(rows[:, :3], rows[:, 3:].round().clip(0, 255).astype(np.uint8), np.zeros((0, 3)), folder)
+        return ScanFile(folder, rows[:, :3], rows[:, 3:].round().clip(0, 255).astype(np.uint8)).as_stored()
 
     def truth(self, scene: str, labels: LabelSet, vertices: int) -> Truth:
         """A class outside the 13, such as stairs, is clutter."""

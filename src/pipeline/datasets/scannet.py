@@ -8,11 +8,11 @@ import numpy as np
 
 from pipeline.datasets.base import Dataset, SceneFiles
 from pipeline.datasets.formats.frame_folders import frame_folder_files, read_frame_folder
-from pipeline.datasets.formats.ply import read_ply
 from pipeline.datasets.formats.segments import read_groups
 from pipeline.datasets.formats.sens import read_sens
 from pipeline.datasets.formats.text import fold, read_table
 from pipeline.datasets.label_sets import benchmark_labels, packaged_lines
+from pipeline.datasets.scans.ply import read_ply
 from pipeline.errors import reading, some
 from pipeline.records import NO_LABEL, Frame, LabelSet, Scan, Truth
 
@@ -48,7 +48,7 @@ class Reader(Dataset):
 
     def scan(self, scene: str) -> Scan:
         """As stored: the poses live in this frame, and test scans have no axis alignment."""
-        return read_ply(self.files(scene).scan[0])[0]
+        return read_ply(self.files(scene).scan[0]).as_stored()
 
     def truth(self, scene: str, labels: LabelSet, vertices: int) -> Truth:
         """From the JSON files, as `labels.ply` has illegal values. Later objects paint over earlier ones."""

@@ -27,6 +27,11 @@ def describe_neighbourhoods(xyz: Array, k: int) -> tuple[Array, Array]:
     return axes, spacing
 
 
+def area_of_points(distance: Array, k: int) -> Array:
+    """The surface that each point stands for. Its k neighbours fill a disc, at 2/3 of its radius on average."""
+    return np.pi * np.square(1.5 * distance) / k
+
+
 @compiled
 def _flattest_axes(xyz: Array, near: Array) -> Array:
     """The eigenvector of each neighbourhood's covariance that has the smallest eigenvalue, in closed form."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipeline.records import Array
+from pipeline.records import Array, Camera
 
 
 def is_rigid(pose: Array) -> bool:
@@ -28,3 +28,20 @@ def look_at(eye: Array, target: Array) -> Array:
 def world_to_camera(pose: Array) -> Array:
     """(3, 4) float32."""
     return np.linalg.inv(pose)[:3].astype(np.float32)
+
+
+def to_opencv(pose: Array, convention: str) -> Array:
+    """A float64 copy of a pose that follows one of `settings.schema.Convention`."""
+    pose = np.linalg.inv(pose.astype(np.float64)) if convention.endswith("inverted") else pose.astype(np.float64)
+    return pose * (1, -1, -1, 1) if convention.startswith("opengl") else pose
+
+
+def rays_of(camera: Camera) -> Array:
+    """(height, width, 3): each pixel of a pinhole camera at depth 1."""
+    rows, columns = np.indices((camera.height, camera.width))
+    return np.stack([(columns - camera.cx) / camera.fx, (rows - camera.cy) / camera.fy, np.ones(rows.shape)], 2)
+
+
+def unproject(depth: Array, camera: Camera, pose: Array) -> Array:
+    """(height, width, 3) in the world."""
+    return np.einsum("ij,rcj->rci", pose[:3, :3], rays_of(camera) * depth[..., None]) + pose[:3, 3]

@@ -5,6 +5,7 @@ import numpy as np
 from pipeline.geometry.compiled import compiled
 from pipeline.geometry.neighbours import describe_neighbourhoods
 from pipeline.geometry.poses import world_to_camera
+from pipeline.geometry.surface import surface_colours
 from pipeline.records import Array, Camera, Scan
 
 NEAR = 0.05  # metres
@@ -30,7 +31,10 @@ class Renderer:
         depth = np.full(rgb.shape[:2], np.inf, np.float32)
         intrinsics = np.array([camera.fx, camera.fy, camera.cx, camera.cy], np.float64)
         if len(self.scan.faces):
-            _cast_rays(local, self.scan.rgb, self.scan.faces, intrinsics, rgb, depth)
+            face, weights = _cast_rays(local, self.scan.faces, intrinsics, depth)
+            hit = np.flatnonzero(face >= 0)
+            colours = surface_colours(self.scan, face.take(hit), weights.reshape(-1, 3).take(hit, 0))
+            rgb.reshape(-1, 3)[hit] = colours
         else:
             axes = np.einsum("ij,nj->ni", transform[:, :3], self.axes)
             owner = _draw_splats(local, axes, self.radii, intrinsics, depth)
@@ -57,8 +61,12 @@ def _row(xyz: Array, index: int) -> tuple[float, float, float]:
 
 
 @compiled
-def _cast_rays(xyz: Array, colours: Array, faces: Array, intrinsics: Array, rgb: Array, depth: Array) -> None:
-    """Each triangle is tried against the rays inside its bounds, which needs no clipping and leaves no cracks."""
+def _cast_rays(xyz: Array, faces: Array, intrinsics: Array, depth: Array) -> tuple[Array, Array]:
+    """Each triangle is tried against the rays inside its bounds, which needs no clipping and leaves no cracks.
+
+    Returns each pixel's face, or -1, and the weights of that face's corners.
+    """
+    owner, weights = np.full(depth.shape, -1, np.int32), np.empty((*depth.shape, 3), np.float32)
     fx, fy, cx, cy = intrinsics
     for face in range(len(faces)):
         i, j, k = faces[face, 0], faces[face, 1], faces[face, 2]
@@ -76,10 +84,9 @@ def _cast_rays(xyz: Array, colours: Array, faces: Array, intrinsics: Array, rgb:
                 x, y = (column - cx) / fx, (row - cy) / fy
                 u, v, w = bc[0] * x + bc[1] * y + bc[2], ca[0] * x + ca[1] * y + ca[2], ab[0] * x + ab[1] * y + ab[2]
                 if min(u * volume, v * volume, w * volume) >= 0 and NEAR <= volume / (u + v + w) < depth[row, column]:
-                    depth[row, column] = volume / (u + v + w)
-                    for channel in range(3):
-                        mixed = u * colours[i, channel] + v * colours[j, channel] + w * colours[k, channel]
-                        rgb[row, column, channel] = mixed / (u + v + w) + 0.5
+                    depth[row, column], owner[row, column] = volume / (u + v + w), face
+                    weights[row, column] = u / (u + v + w), v / (u + v + w), w / (u + v + w)
+    return owner, weights
 
 
 @compiled

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pipeline.geometry.neighbours import describe_neighbourhoods, tree_of
-from pipeline.geometry.surface import sample_surface
+from pipeline.geometry.surface import face_areas, sample_surface
 from pipeline.records import Array, Points, Scan
 from pipeline.settings.schema import SamplingSettings
 
@@ -20,6 +20,31 @@ def sample_points(scan: Scan, settings: SamplingSettings, neighbours: int) -> Po
         xyz, rgb, vertex, axis = xyz[kept], rgb[kept], vertex[kept], axis[kept]
     nearest = vertex if xyz is scan.xyz else tree_of(xyz).query(scan.xyz)[1].astype(np.int32)
     return Points(xyz, rgb, vertex, nearest, axis)
+
+
+def sample_evenly(scan: Scan, spacing: float) -> Points:
+    """Points about `spacing` apart, be the scan a few large faces or a dense cloud."""
+    if is_coarse(scan, spacing):
+        return sample_points(scan, SamplingSettings("surface", spacing), 0)
+    vertex, nearest = one_per_cell(scan.xyz, spacing)
+    return Points(scan.xyz[vertex], scan.rgb[vertex], vertex, nearest)
+
+
+def is_coarse(scan: Scan, spacing: float) -> bool:
+    """Whether a mesh's vertices say too little about its surface, or about its texture."""
+    areas = face_areas(scan)
+    return bool(areas.any()) and bool(
+        scan.texels is not None or areas[areas > (3 * spacing) ** 2].sum() > 0.05 * areas.sum()
+    )
+
+
+def one_per_cell(xyz: Array, size: float) -> tuple[Array, Array]:
+    """The first point in each cell of a grid, and for every point, which of those shares its cell."""
+    keys = np.zeros(len(xyz), np.int64)
+    for axis in xyz.T:  # cells that are 2^21 apart would share a key, and that is 40 km
+        keys = keys << 21 | ((axis - axis.min()) / np.float32(size)).astype(np.int64) & (1 << 21) - 1
+    _, first, cell = np.unique(keys, return_index=True, return_inverse=True)
+    return first.astype(np.int32), cell.astype(np.int32)
 
 
 def _thin(spacing: Array, keep: float, rng: np.random.Generator) -> Array:

@@ -7,8 +7,8 @@ from typing import Any
 
 from pipeline.errors import reading
 from pipeline.records import LabelSet
-from pipeline.settings.schema import ModelSettings
-from pipeline.settings.validation import model_kind, validated
+from pipeline.settings.schema import Experiment
+from pipeline.settings.validation import experiment_from, validated
 from pipeline.store.files import FORMAT_VERSION, require_version, write_json
 
 CARD = "model.json"
@@ -24,8 +24,8 @@ class ModelCard:
     training: dict[str, Any]  # steps, time, memory and hardware
 
     @property
-    def model(self) -> ModelSettings:
-        return validated(model_kind(self.settings["model"]["name"], CARD), self.settings["model"], f"{CARD}: model")
+    def experiment(self) -> Experiment:
+        return experiment_from(self.settings | {"dataset": ""}, CARD)
 
     def save(self, folder: Path) -> None:
         write_json(folder / CARD, {"format_version": FORMAT_VERSION, **vars(self), "labels": vars(self.labels)})

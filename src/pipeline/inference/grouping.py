@@ -8,15 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from pipeline.geometry.compiled import compiled
-from pipeline.geometry.neighbours import tree_of
+from pipeline.geometry.graphs import connected, near_pairs, root_of
+from pipeline.geometry.sampling import one_per_cell
 from pipeline.inference.voting import Votes
 from pipeline.records import Array
 from pipeline.settings.schema import GroupingSettings
 
-NEIGHBOURS = 8
 TOLERANCES = (0.6, 0.75, 0.9, 1.1, 1.35, 1.7)
 # Two parts of one object predict centres much closer together than they are themselves; two objects do not. So centres
 # may also differ by this share of the parts' distance beyond NEAR, which keeps large objects whole.
@@ -43,12 +42,10 @@ def group_objects(
         return Objects(instance, np.zeros(0, np.int32), np.zeros(0, np.float32))
 
     # The points of one voxel move as one node.
-    cells = ((xyz[chosen] - xyz.min(0)) / voxel_size).astype(np.int64)
-    keys = np.ravel_multi_index(tuple(cells.T), tuple(cells.max(0) + 1))
-    _, first, node, weight = np.unique(keys, return_index=True, return_inverse=True, return_counts=True)
-    head, radius = chosen[first], settings.radius * voxel_size
-    if votes.cues is None:
-        partitions = [_connected(xyz[head], votes.ranked[head, 0], radius)]
+    first, node = one_per_cell(xyz[chosen], voxel_size)
+    head, weight, radius = chosen[first], np.bincount(node), settings.radius * voxel_size
+    if votes.cues is None:  # with no instance head, an object is a connected stretch of one class
+        partitions = [connected(near_pairs(xyz[head], radius), votes.ranked[head, 0])]
     else:
         partitions = _clustered(xyz[head], votes.cues[head], votes.block[head], weight, radius, settings.min_points)
 
@@ -66,37 +63,15 @@ def group_objects(
     return Objects(instance, by_class[kept].argmax(1).astype(np.int32), score[kept].astype(np.float32))
 
 
-def _edges(positions: Array, reach: float) -> Array:
-    """(E, 2) pairs of near neighbours."""
-    near = tree_of(positions).query(positions, range(2, NEIGHBOURS + 2), distance_upper_bound=reach)[1]
-    source, rank = np.nonzero(near < len(positions))
-    return np.stack([source, near[source, rank]], 1)
-
-
-def _connected(xyz: Array, label: Array, radius: float) -> Array:
-    """For a network with no instance head: an object is a connected stretch of one class."""
-    edges = _edges(xyz, radius)
-    a, b = edges[label[edges[:, 0]] == label[edges[:, 1]]].T
-    return connected_components(sparse.coo_array((np.ones(len(a)), (a, b)), (len(xyz),) * 2), directed=False)[1]
-
-
 def _clustered(xyz: Array, cues: Array, block: Array, weight: Array, radius: float, min_points: int) -> list[Array]:
     centre = xyz + cues[:, :3]
     features = np.concatenate([centre / radius, cues[:, 3:-1] / EMBEDDING_TOLERANCE], 1).astype(np.float64)
-    edges = np.concatenate([_edges(xyz, radius), _edges(centre, radius)])
+    edges = np.concatenate([near_pairs(xyz, radius), near_pairs(centre, radius)])
     a, b = edges.T
     # Edges between blocks come last, when each side is already whole, since only their centres compare.
     edges = edges[np.argsort(np.square(features[a] - features[b]).sum(1) + 1e6 * (block[a] != block[b]), kind="stable")]
     means = np.concatenate([xyz / radius, features], 1)
     return [_merge(edges, means.copy(), weight.copy(), block, each, min_points) for each in TOLERANCES]
-
-
-@compiled
-def _root(parent: Array, node: int) -> int:
-    while parent[node] != node:
-        parent[node] = parent[parent[node]]
-        node = parent[node]
-    return node
 
 
 @compiled
@@ -116,7 +91,7 @@ def _merge(edges: Array, means: Array, size: Array, block: Array, tolerance: flo
     parent = np.arange(len(means))
     for walk in range(3):
         for edge in range(len(edges)):
-            a, b = _root(parent, edges[edge, 0]), _root(parent, edges[edge, 1])
+            a, b = root_of(parent, edges[edge, 0]), root_of(parent, edges[edge, 1])
             if a == b:
                 continue
             if size[a] < size[b]:
@@ -128,7 +103,7 @@ def _merge(edges: Array, means: Array, size: Array, block: Array, tolerance: flo
                 for axis in range(compared):
                     means[a, axis] += (means[b, axis] - means[a, axis]) * size[b] / (size[a] + size[b])
                 parent[b], size[a] = a, size[a] + size[b]
-    return np.array([_root(parent, node) for node in range(len(parent))])
+    return np.array([root_of(parent, node) for node in range(len(parent))])
 
 
 def _masks(partitions: list[Array], weight: Array, min_points: int) -> sparse.csr_array:

@@ -29,17 +29,18 @@ class Predictor:
     @staticmethod
     def load(folder: Path, grouping: GroupingSettings, backend: Backend) -> "Predictor":
         card = read_card(folder)
-        network = build_model(card.model, len(card.labels.names), card.map_channels)
+        network = build_model(card.experiment.model, len(card.labels.names), card.map_channels)
         with reading(folder / WEIGHTS, f"Restore it from a copy, or delete {folder} to train again."):
             network.load_state_dict(load_file(folder / WEIGHTS))
-        return Predictor(network.to(backend.device).eval(), card.model, card.labels, grouping, backend)
+        return Predictor(network.to(backend.device).eval(), card.experiment.model, card.labels, grouping, backend)
 
     def predict(self, scene: Scene) -> Prediction:
         """Each of the scan's vertices takes the result of its nearest point."""
+        return self.predict_points(scene).at(scene.points.nearest)
+
+    def predict_points(self, scene: Scene) -> Prediction:
         votes = vote(self.network, scene, self.backend, self.settings.block_points)
         objects = group_objects(
             scene.xyz, votes, np.array(self.labels.has_objects), self.grouping, self.settings.voxel_size
         )
-        nearest = scene.points.nearest
-        confidence = votes.probability[nearest, 0]
-        return Prediction(votes.ranked[nearest], confidence, objects.instance[nearest], objects.label, objects.score)
+        return Prediction(votes.ranked, votes.probability[:, 0], objects.instance, objects.label, objects.score)

@@ -1,29 +1,44 @@
 """A prepared scene in memory, from which training and prediction both cut their samples."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from pipeline.lifting.images import resized_pixels
-from pipeline.records import UV_STEPS, Array, Blocks, Links, Normals, PatchMaps, Points, Sample, Truth
+from pipeline.records import UV_STEPS, Array, Blocks, Links, Normals, PatchMaps, Points, Sample, Truth, View
 from pipeline.store.artifacts import load, load_views
 
+KINDS = {"points": Points, "normals": Normals, "links": Links, "blocks": Blocks, "maps": PatchMaps, "truth": Truth}
 CUT_FROM = (640, 480)  # every image is brought to this size, so that a patch spans a like angle on any camera
 
 
 class Scene:
-    def __init__(self, paths: Mapping[str, Path], cut_size: int | None = None) -> None:
-        """`paths` names the artifacts by kind. `cut_size` is the side of each point's image patch, if one is wanted."""
-        self.points, self.blocks = load(paths["points"], Points), load(paths["blocks"], Blocks)
-        self.normal, self.links = load(paths["normals"], Normals).direction, load(paths["links"], Links)
-        self.link_start = np.cumsum(self.links.count, dtype=np.int64) - self.links.count
-        self.xyz = self.points.xyz - np.array([0, 0, np.quantile(self.points.xyz[:, 2], 0.01)], np.float32)
-        self.maps = load(paths["maps"], PatchMaps).features if "maps" in paths else None
-        self.cut_size, self.images = cut_size, _padded_images(paths["views"], cut_size) if cut_size else None
-        self.truth = load(paths["truth"], Truth) if "truth" in paths else None
-        self.targets = _targets(self.truth, self.points.vertex, self.xyz) if self.truth else {}
+    def __init__(
+        self,
+        points: Points,
+        normals: Normals,
+        links: Links,
+        blocks: Blocks,
+        maps: PatchMaps | None = None,
+        views: Sequence[View] = (),
+        truth: Truth | None = None,
+        cut_size: int | None = None,
+    ) -> None:
+        """`cut_size` is the side of each point's image patch, if one is wanted."""
+        self.points, self.normal, self.links, self.blocks = points, normals.direction, links, blocks
+        self.link_start, self.maps = links.first, maps.features if maps else None
+        self.xyz = points.xyz - np.array([0, 0, np.quantile(points.xyz[:, 2], 0.01)], np.float32)
+        self.cut_size, self.images = cut_size, _padded_images(views, cut_size) if cut_size else None
+        self.truth, self.targets = truth, _targets(truth, points.vertex, self.xyz) if truth else {}
+
+    @staticmethod
+    def load(paths: Mapping[str, Path], cut_size: int | None = None) -> "Scene":
+        """`paths` names the artifacts by kind."""
+        records: dict[str, Any] = {kind: load(paths[kind], KINDS[kind]) for kind in KINDS if kind in paths}
+        return Scene(**records, views=load_views(paths["views"]) if cut_size else (), cut_size=cut_size)
 
     @property
     def nbytes(self) -> int:
@@ -57,8 +72,8 @@ class Scene:
         return patches
 
 
-def _padded_images(views: Path, cut_size: int) -> Array:
-    images = np.stack([resized_pixels(view.image, CUT_FROM) for view in load_views(views)])
+def _padded_images(views: Sequence[View], cut_size: int) -> Array:
+    images = np.stack([resized_pixels(view.image, CUT_FROM) for view in views])
     margin = (cut_size // 2, cut_size // 2)
     return np.pad(images, ((0, 0), margin, margin, (0, 0)), "edge")
 

@@ -1,59 +1,58 @@
 """Frozen image encoders that give one unit-length feature per patch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 import torch
+from safetensors.torch import load_file
+from torch import Tensor
 from torch.nn import functional as F
 
 from pipeline.devices import Backend
-from pipeline.errors import reading
+from pipeline.lifting import clip
 from pipeline.lifting.catalogue import EncoderSpec
 from pipeline.lifting.images import resized_pixels
-from pipeline.records import PatchMaps
+from pipeline.lifting.weights import published_file
+from pipeline.records import Array, PatchMaps
 
-BATCH = {"cpu": 4, "cuda": 32}
+BATCH_PIXELS = {"cpu": 400_000, "cuda": 8_000_000}
 
 
 class Encoder:
-    def __init__(self, spec: EncoderSpec, backend: Backend, pretrained: bool = True) -> None:
-        """Random weights are for timing and shape tests only; the workflow never asks for them."""
+    def __init__(self, spec: EncoderSpec, backend: Backend, weights: clip.Weights | None = None) -> None:
+        """Other `weights` than the published ones are for timing and shape tests; the workflow never gives any."""
         self.spec, self.backend = spec, backend
-        remedy = "Check the connection to huggingface.co, or copy them into the folder that HF_HOME names."
-        with reading(f"the weights of {spec.model}", remedy):
-            net, config = (_open_clip if spec.library == "open_clip" else _timm)(spec, pretrained)
-        self.net = net.to(backend.device, backend.dtype).eval()
+        weights = weights or load_file(published_file(spec))
+        self.net: Any = (clip.ImageTower if spec.family == "clip" else self._timm)(weights, backend)
+        config = getattr(self.net, "pretrained_cfg", {"mean": clip.MEAN, "std": clip.STD})
         self.mean, self.std = (255 * torch.tensor(config[key], device=backend.device) for key in ("mean", "std"))
 
-    @torch.inference_mode()
     def encode(self, images: Sequence[bytes]) -> PatchMaps:
-        size, step, maps = self.spec.size, BATCH[self.backend.device.type], []
-        for first in range(0, len(images), step):
-            resized = [resized_pixels(data, size) for data in images[first : first + step]]
-            pixels = (torch.as_tensor(np.stack(resized), device=self.backend.device) - self.mean) / self.std
-            features = self._last_layer(pixels.permute(0, 3, 1, 2).to(self.backend.dtype))
-            maps.append(F.normalize(features.permute(0, 2, 3, 1).float(), dim=3).half())
-        return PatchMaps(torch.cat(maps).contiguous().cpu().numpy())
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            pixels = np.stack(list(pool.map(lambda image: resized_pixels(image, self.spec.size), images)))
+        return PatchMaps(self.maps(pixels, self._last_layer))
 
-    def _last_layer(self, pixels: torch.Tensor) -> torch.Tensor:
-        """(images, channels, rows, columns), after the final norm."""
-        if self.spec.library == "timm":
-            return self.net.forward_intermediates(pixels, indices=1, norm=True, intermediates_only=True)[0]
-        found = self.net.forward_intermediates(pixels, 1, normalize_intermediates=True, intermediates_only=True)
-        return found["image_intermediates"][0]
+    @torch.inference_mode()
+    def maps(self, pixels: Array, layer: Callable[[Tensor], Tensor]) -> Array:
+        """(images, rows, columns, C) float16, from (images, height, width, 3) uint8."""
+        step, maps = max(1, BATCH_PIXELS[self.backend.device.type] // pixels[0, ..., 0].size), []
+        for batch in torch.as_tensor(pixels).split(step):
+            features = layer(((batch.to(self.backend.device) - self.mean) / self.std).to(self.backend.dtype))
+            maps.append(features.half())
+        return torch.cat(maps).contiguous().cpu().numpy()
 
+    def _timm(self, weights: clip.Weights, backend: Backend) -> Any:
+        import timm  # slow, and CLIP does without it
 
-def _open_clip(spec: EncoderSpec, pretrained: bool) -> tuple[Any, dict[str, Any]]:
-    import open_clip
+        resizable: dict[str, Any] = {"dynamic_img_size": True} if self.spec.model.startswith("vit") else {}
+        net = timm.create_model(self.spec.model, **resizable)
+        net.load_state_dict(weights)
+        return net.to(backend.device, backend.dtype).eval()
 
-    model = open_clip.create_model(spec.model, "openai" if pretrained else None, require_pretrained=pretrained)
-    return model.visual, open_clip.get_pretrained_cfg(spec.model, "openai")
-
-
-def _timm(spec: EncoderSpec, pretrained: bool) -> tuple[Any, dict[str, Any]]:
-    import timm
-
-    resizable: dict[str, Any] = {"dynamic_img_size": True} if spec.model.startswith("vit") else {}
-    model: Any = timm.create_model(spec.model, pretrained=pretrained, **resizable)
-    return model, model.pretrained_cfg
+    def _last_layer(self, pixels: Tensor) -> Tensor:
+        if self.spec.family == "clip":
+            return F.normalize(self.net.last_layer(pixels).float(), dim=3)
+        found = self.net.forward_intermediates(pixels.permute(0, 3, 1, 2), 1, norm=True, intermediates_only=True)
+        return F.normalize(found[0].permute(0, 2, 3, 1).float(), dim=3)

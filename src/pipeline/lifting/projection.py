@@ -5,41 +5,42 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from pipeline.errors import InputError
 from pipeline.geometry.compiled import compiled
+from pipeline.lifting.images import open_image
 from pipeline.lifting.visibility import sight
 from pipeline.records import UV_STEPS, Array, Links, View
 from pipeline.settings.schema import ProjectionSettings
 
-MIN_AGREEMENT = 0.3  # aligned captures give about 0.9; see `link_points`
-
 
 def link_points(xyz: Array, views: Sequence[View], settings: ProjectionSettings, threads: int = 1) -> Links:
-    """Raises if the depth maps contradict the points: most points that nothing hides must lie on the seen surface."""
     with ThreadPoolExecutor(threads) as pool:
         sightings = list(pool.map(lambda view: sight(xyz, view, settings.depth_tolerance), views))
-    agreeing, unhidden = np.sum([tally for *_, tally in sightings], 0)
-    if agreeing <= MIN_AGREEMENT * unhidden:
-        raise InputError(
-            f"The frames do not line up with the scan: {agreeing / max(unhidden, 1):.0%} of the points in view agree "
-            "with the depth maps. Check that depth is in millimetres, the scan in metres, and each pose "
-            "camera-to-world with OpenCV axes in the scan's own frame."
-        )
+
     count = np.zeros(len(xyz), np.uint16)
-    for seen, *_ in sightings:
+    for seen, _ in sightings:
         count[seen] += 1
-    next_link = np.cumsum(count, dtype=np.int64) - count
     links = Links(count, np.empty(count.sum(), np.uint16), np.empty((count.sum(), 2), np.uint16))
-    for view, (seen, uv, _) in enumerate(sightings):
+    next_link = links.first
+    for view, (seen, uv) in enumerate(sightings):
         _file_by_point(seen, uv, view, next_link, links.view, links.uv)
     return _most_central(links, views) if settings.pooling == "central" else links
+
+
+def colours_seen(unseen: Array, views: Sequence[View], links: Links) -> Array:
+    """Each point's mean colour in the views that see it, or else its row of `unseen`."""
+    point, sums = np.repeat(np.arange(len(unseen)), links.count), np.zeros(unseen.shape)
+    for index, view in enumerate(views):
+        image, own = np.asarray(open_image(view.image, (640, 480))), links.view == index
+        column, row = (links.uv[own] / (UV_STEPS + 1) * image.shape[1::-1]).astype(int).T
+        sums[point[own]] += image[row, column]
+    return np.where(links.count[:, None] > 0, sums / links.count[:, None].clip(1), unseen).astype(np.uint8)
 
 
 def _most_central(links: Links, views: Sequence[View]) -> Links:
     sizes = np.array([(view.color_camera.width, view.color_camera.height) for view in views])
     off_centre = np.square((links.uv / UV_STEPS - 0.5) * sizes[links.view]).sum(1)
     order = np.lexsort((off_centre, np.repeat(np.arange(len(links.count)), links.count)))
-    best = order[(np.cumsum(links.count, dtype=np.int64) - links.count)[links.count > 0]]
+    best = order[links.first[links.count > 0]]
     return Links(links.count.clip(max=1), links.view[best], links.uv[best])
 
 

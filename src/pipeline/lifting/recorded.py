@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -10,9 +10,10 @@ import numpy as np
 from pipeline.errors import InputError
 from pipeline.geometry.poses import is_rigid
 from pipeline.geometry.rendering import Renderer
+from pipeline.geometry.viewpoints import cover_greedily
 from pipeline.lifting.images import to_millimetres
-from pipeline.lifting.visibility import seen_by, through_lens
-from pipeline.records import Array, Camera, Frame, Photo, Scan, View
+from pipeline.lifting.visibility import pinhole_over, pixels_under, seen_by
+from pipeline.records import Array, Frame, Scan, View
 from pipeline.settings.schema import ViewSettings
 
 log = logging.getLogger(__name__)
@@ -20,8 +21,6 @@ log = logging.getLogger(__name__)
 COVERAGE_TOLERANCE = 0.05  # metres; its own, so that a new projection tolerance encodes nothing
 COVERAGE_POINTS = 50_000
 CANDIDATES_PER_VIEW = 4
-CAST_WIDTH = 800  # pixels across a ray-cast depth map
-MAX_TANGENT = 2.5  # of a ray-cast depth map's half angle, as a fisheye can reach 90 degrees
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,7 @@ class Selection:
 
 
 def select_recorded(scan: Scan, frames: Sequence[Frame], settings: ViewSettings) -> Selection:
+    """The frames must be in the scan's frame, as `Aligner.placed` gives them."""
     decoder = _Decoder(scan)
     posed = [frame for frame in frames if is_rigid(frame.pose)]
     wanted = settings.count * (CANDIDATES_PER_VIEW if settings.select == "coverage" else 1)
@@ -39,7 +39,7 @@ def select_recorded(scan: Scan, frames: Sequence[Frame], settings: ViewSettings)
     if not views:
         raise InputError(
             f"None of the {len(frames)} frames is usable: {lost} have a lost or non-rigid pose and {empty} have no "
-            "depth. Download or export them again, or set views.virtual to render views instead."
+            "depth. Export them again with depth in millimetres, or do without frames (for a dataset, views.virtual)."
         )
     if lost or empty:
         log.info("Skipped %d frames with a lost pose and %d with no depth", lost, empty)
@@ -73,16 +73,12 @@ def _spread_evenly(frames: Sequence[Frame], count: int, decoder: "_Decoder") -> 
 def _cover_greedily(xyz: Array, views: list[View], count: int) -> list[View]:
     """Each pick adds the most unseen points; those seen already count a little, which spreads the last picks."""
     xyz = coverage_sample(xyz)
-    remaining = {index: seen_by(xyz, view, COVERAGE_TOLERANCE) for index, view in enumerate(views)}
-    worth, chosen = np.ones(len(xyz)), list[int]()
-    while remaining and len(chosen) < count:
-        chosen.append(max(remaining, key=lambda index: worth[remaining[index]].sum()))
-        worth[remaining.pop(chosen[-1])] *= 0.01
-    return [views[index] for index in sorted(chosen)]
+    sights = [seen_by(xyz, view, COVERAGE_TOLERANCE) for view in views]
+    return [views[index] for index in sorted(cover_greedily(sights, len(xyz), count, 0.01))]
 
 
 class _Decoder:
-    """Decodes frames into the scan's frame, and ray-casts depth for photos that have none."""
+    """Decodes frames, and ray-casts depth for photos that have none."""
 
     def __init__(self, scan: Scan) -> None:
         self.scan = scan
@@ -92,31 +88,11 @@ class _Decoder:
         return Renderer(self.scan)
 
     def decode(self, frame: Frame) -> View:
-        pose = frame.pose.astype(np.float64)
-        pose[:3, 3] -= self.scan.origin
-        shot = frame.load()
+        shot, pose = frame.load(), frame.pose
         if isinstance(shot, View):
-            return replace(shot, pose=pose)
-        sensor = _pinhole_over(shot.camera)
+            return shot
+        sensor = pinhole_over(shot.camera)
         depth = to_millimetres(self.renderer.render(pose, sensor)[1])
         if shot.usable is not None:
-            depth *= _usable_through(sensor, shot, shot.usable)
+            depth *= pixels_under(sensor, shot.camera, shot.usable)
         return View(frame.name, pose, shot.camera, sensor, shot.image, depth)
-
-
-def _pinhole_over(camera: Camera) -> Camera:
-    """A pinhole camera that sees what `camera` does."""
-    sensor = replace(camera, lens="pinhole", distortion=(0.0,) * 4)
-    if camera.lens == "fisheye":
-        angle = min(camera.width / 2 / camera.fx, np.arctan(MAX_TANGENT))
-        wider = float(np.tan(angle) * camera.fx / (camera.width / 2))
-        sensor = replace(sensor, fx=camera.fx / wider, fy=camera.fy / wider)
-    width = min(CAST_WIDTH, camera.width)
-    return sensor.resized(width, round(camera.height * width / camera.width))
-
-
-def _usable_through(sensor: Camera, photo: Photo, usable: Array) -> Array:
-    rows, columns = np.indices((sensor.height, sensor.width)).reshape(2, -1)
-    masked = photo.camera.resized(usable.shape[1], usable.shape[0])
-    u, v = through_lens(masked, (columns - sensor.cx) / sensor.fx, (rows - sensor.cy) / sensor.fy).round().astype(int).T
-    return usable[v.clip(0, masked.height - 1), u.clip(0, masked.width - 1)].reshape(sensor.height, sensor.width)

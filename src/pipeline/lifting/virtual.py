@@ -1,43 +1,81 @@
 """Rendered views for a scan that has no images (CLIP-cRSE, section 4.1.3)."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage
 
 from pipeline.errors import InputError
+from pipeline.geometry.neighbours import describe_neighbourhoods
 from pipeline.geometry.poses import look_at
 from pipeline.geometry.rendering import Renderer
-from pipeline.geometry.surface import sample_surface
+from pipeline.geometry.surface import face_normals, sample_surface
+from pipeline.geometry.upright import Patches
+from pipeline.geometry.viewpoints import find_viewpoints
 from pipeline.lifting.images import to_jpeg, to_millimetres
 from pipeline.lifting.recorded import COVERAGE_TOLERANCE, Selection, coverage_sample
 from pipeline.lifting.visibility import seen_by
+from pipeline.progress import progress
 from pipeline.records import Array, Camera, Scan, View
+from pipeline.settings.schema import MAX_VIEWS, ViewSettings
 
-CAMERA = Camera(200.0, 200.0, 223.5, 223.5, 448, 448)  # 96 degrees
+RING_CAMERA = Camera(200.0, 200.0, 223.5, 223.5, 448, 448)  # 96 degrees
+FREE_CAMERA = Camera(400.0, 400.0, 287.5, 215.5, 576, 432)  # 71 degrees across
 HEIGHTS = 4
 RING = 0.8  # of the way from the room's centre to its walls
-MIN_COVERAGE = 0.05
+MIN_COVERAGE = 0.05  # of the points, for a view of the ring to be kept
+MIN_RING_COVERAGE = 0.75
+FULL_RING = 16  # fewer views than this are not expected to cover a room
+GREYS = 175, 140, 215  # of surfaces that face x, y and z
 GRID_CELLS = 200_000
 CLEARANCE = 2  # cells between a camera and any surface; narrower gaps do not connect free space
 
 
-def render_virtual(scan: Scan, count: int) -> Selection:
-    """Azimuths times heights, all facing the centre. Views that see under 5% of the points are dropped."""
-    renderer, xyz, views = Renderer(scan), coverage_sample(scan.xyz), []
-    for index, pose in enumerate(place_cameras(scan, count)):
-        rgb, depth = renderer.render(pose, CAMERA)
-        view = View(f"virtual-{index}", pose, CAMERA, CAMERA, to_jpeg(rgb), to_millimetres(depth))
-        if len(seen_by(xyz, view, COVERAGE_TOLERANCE)) >= MIN_COVERAGE * len(xyz):
-            views.append(view)
-    if not views:
-        raise InputError(
-            f"No virtual view sees {MIN_COVERAGE:.0%} of the scan. Check that it is one room, in metres, with +z up."
-        )
-    return Selection(views, count - len(views))
+def render_virtual(scan: Scan, settings: ViewSettings, threads: int = 1) -> Selection:
+    """The paper's ring; or as many views as cover the scan, if asked for or if the ring fails, as on a whole floor."""
+    studio = _Studio(scan, threads)
+    if settings.select == "uniform":
+        xyz = Patches.of(scan).xyz.astype(np.float32) if len(scan.faces) else coverage_sample(scan.xyz)
+        ring = studio.shoot(ring_of_cameras(scan, settings.count), RING_CAMERA)
+        sights = [seen_by(xyz, view, COVERAGE_TOLERANCE) for view in ring]
+        kept = [index for index, seen in enumerate(sights) if len(seen) >= MIN_COVERAGE * len(xyz)]
+        covered = len(np.unique(np.concatenate(sights))) / len(xyz)
+        if kept and (covered >= MIN_RING_COVERAGE or settings.count < FULL_RING):
+            return Selection([ring[index] for index in kept], len(ring) - len(kept))
+    views = studio.shoot(find_viewpoints(scan, FREE_CAMERA, MAX_VIEWS), FREE_CAMERA)
+    if not any(view.depth.any() for view in views):
+        raise InputError("No virtual view sees the scan. Check that it shows surfaces, and its unit.")
+    return Selection(views, 0)
 
 
-def place_cameras(scan: Scan, count: int) -> list[Array]:
+class _Studio:
+    def __init__(self, scan: Scan, threads: int) -> None:
+        self.renderer, self.threads = Renderer(scan if scan.has_colour else plastered(scan)), threads
+
+    def shoot(self, poses: list[Array], camera: Camera) -> list[View]:
+        def one(index: int, pose: Array) -> View:
+            rgb, depth = self.renderer.render(pose, camera)
+            return View(f"virtual-{index}", pose, camera, camera, to_jpeg(rgb), to_millimetres(depth))
+
+        with ThreadPoolExecutor(self.threads) as pool:
+            return list(progress(pool.map(one, range(len(poses)), poses), "Rendering", total=len(poses)))
+
+
+def plastered(scan: Scan) -> Scan:
+    """A scan without colour would render as one blank patch, so its slopes are lit in greys."""
+    is_mesh = len(scan.faces) > 0
+    normals = face_normals(scan) if is_mesh else describe_neighbourhoods(scan.xyz, 32)[0]
+    slopes = np.square(normals, dtype=np.float64)
+    greys = np.repeat((slopes @ GREYS / slopes.sum(1).clip(1e-30)).astype(np.uint8)[:, None], 3, 1)
+    if not is_mesh:
+        return replace(scan, rgb=greys)
+    one_texel_each = np.column_stack([np.arange(len(greys)), np.ones((len(greys), 2), int)])
+    return replace(scan, uv=np.zeros((len(greys), 3, 2), np.float32), sheet=one_texel_each, texels=greys)
+
+
+def ring_of_cameras(scan: Scan, count: int) -> list[Array]:
     """Cameras stand inside the room, so that no wall hides it, and in its open space, so that no cupboard holds one."""
     low, high = np.quantile(scan.xyz, (0.001, 0.999), axis=0).astype(np.float64)
     centre, size = (low + high) / 2, np.maximum(high - low, max(0.02 * (high - low).max(), 0.01))

@@ -1,13 +1,16 @@
 """Which points a view sees, and where (CLIP-cRSE, Eq. 1-2)."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pipeline.geometry.compiled import compiled
-from pipeline.geometry.poses import world_to_camera
+from pipeline.geometry.poses import rays_of, world_to_camera
 from pipeline.records import UV_STEPS, Array, Camera, View
 
 LENSES = ("pinhole", "opencv", "fisheye")
-ALIGNED_WITHIN = 0.1  # metres
+CAST_WIDTH = 800  # pixels across a ray-cast depth map
+MAX_TANGENT = 2.5  # of its half angle, as a fisheye can reach 90 degrees
 
 
 def seen_by(xyz: Array, view: View, tolerance: float) -> Array:
@@ -20,12 +23,31 @@ def through_lens(camera: Camera, x: Array, y: Array) -> Array:
     return _through_lens(x, y, _parameters(camera))
 
 
+def pinhole_over(camera: Camera) -> Camera:
+    """A pinhole camera that sees what `camera` does."""
+    sensor = replace(camera, lens="pinhole", distortion=(0.0,) * 4)
+    if camera.lens == "fisheye":
+        angle = min(camera.width / 2 / camera.fx, np.arctan(MAX_TANGENT))
+        wider = float(np.tan(angle) * camera.fx / (camera.width / 2))
+        sensor = replace(sensor, fx=camera.fx / wider, fy=camera.fy / wider)
+    width = min(CAST_WIDTH, camera.width)
+    return sensor.resized(width, round(camera.height * width / camera.width))
+
+
+def pixels_under(sensor: Camera, camera: Camera, image: Array) -> Array:
+    """An image of any size through `camera`, as the pinhole `sensor` in the same place would have taken it."""
+    x, y, _ = rays_of(sensor).reshape(-1, 3).T
+    u, v = through_lens(camera.resized(*image.shape[1::-1]), x, y).round().astype(int).T
+    found = image[v.clip(0, image.shape[0] - 1), u.clip(0, image.shape[1] - 1)]
+    return found.reshape(sensor.height, sensor.width, *image.shape[2:])
+
+
 def _parameters(camera: Camera) -> tuple[float, ...]:
     sizes = camera.fx, camera.fy, camera.cx, camera.cy, camera.width, camera.height
     return tuple(map(float, (*sizes, LENSES.index(camera.lens), *camera.distortion)))
 
 
-def sight(xyz: Array, view: View, tolerance: float) -> tuple[Array, Array, tuple[int, int]]:
+def sight(xyz: Array, view: View, tolerance: float) -> tuple[Array, Array]:
     cameras = _parameters(view.depth_camera), _parameters(view.color_camera)
     return _visible(np.ascontiguousarray(xyz), world_to_camera(view.pose), view.depth, *cameras, tolerance)
 
@@ -75,10 +97,10 @@ def _in_frustum(xyz: Array, t: Array, sensor: tuple[float, ...], inside: Array) 
 @compiled
 def _visible(
     xyz: Array, t: Array, depth: Array, sensor: tuple[float, ...], camera: tuple[float, ...], tolerance: float
-) -> tuple[Array, Array, tuple[int, int]]:
-    """The seen points, their places in the colour image, and how many points agree with, or lie before, the depth."""
+) -> tuple[Array, Array]:
+    """The seen points, and their places in the colour image."""
     points, uv = np.empty(len(xyz), np.int32), np.empty((len(xyz), 2), np.uint16)
-    count = agreeing = unhidden = 0
+    count = 0
     inside = np.empty(len(xyz), np.uint32)
     for point in inside[: _in_frustum(xyz, t, sensor, inside)]:
         px, py, pz = xyz[point, 0], xyz[point, 1], xyz[point, 2]
@@ -91,14 +113,10 @@ def _visible(
         if not (0 <= column < depth.shape[1] and 0 <= row < depth.shape[0]):
             continue
         measured = depth[np.uint32(row), np.uint32(column)] * 0.001
-        if measured == 0:
-            continue
-        unhidden += z - measured < ALIGNED_WITHIN
-        agreeing += abs(z - measured) < ALIGNED_WITHIN
-        if abs(z - measured) < tolerance:
+        if measured > 0 and abs(z - measured) < tolerance:
             u, v = _pixel(x, y, camera)
             u, v = (u + 0.5) / camera[4], (v + 0.5) / camera[5]
             if 0 <= u < 1 and 0 <= v < 1:
                 points[count], uv[count, 0], uv[count, 1] = point, u * UV_STEPS + 0.5, v * UV_STEPS + 0.5
                 count += 1
-    return points[:count].copy(), uv[:count].copy(), (agreeing, unhidden)
+    return points[:count].copy(), uv[:count].copy()

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 from pipeline.settings.schema import ModelSettings
 
 if TYPE_CHECKING:
-    from torch import nn
+    from pipeline.models.base import BaseNetwork
 
 WEIGHTS = "weights.safetensors"
 
 
-def build_model(settings: ModelSettings, classes: int, map_channels: int, pretrained: bool = False) -> "nn.Module":
+def build_model(settings: ModelSettings, classes: int, map_channels: int, pretrained: bool = False) -> "BaseNetwork":
     """The `Network` of the module that `settings` names. `pretrained` starts image backbones from published weights."""
     network = import_module(f"pipeline.models.{settings.name}").Network(settings, classes, map_channels)
     if pretrained:

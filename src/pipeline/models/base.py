@@ -39,6 +39,11 @@ class BaseNetwork(nn.Module):
     def compute_dtype(self) -> torch.dtype:
         return compute_dtype(next(self.parameters()))
 
+    @property
+    def classifier(self) -> nn.Module:
+        """The last layer, which has a row for each class."""
+        raise NotImplementedError
+
     def load_pretrained(self) -> None:
         """Fetch published weights for the parts that have any."""
 

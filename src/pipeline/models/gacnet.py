@@ -44,6 +44,10 @@ class Network(BaseNetwork):
             Linear(width // 2, classes),
         )
 
+    @property
+    def classifier(self) -> nn.Module:
+        return self.head[-1]
+
     def load_pretrained(self) -> None:
         if self.backbone is not None:
             self.backbone.load_state_dict(PatchBackbone(pretrained=True).state_dict())

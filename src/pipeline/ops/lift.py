@@ -36,7 +36,7 @@ def lift(maps: Tensor, links: DeviceLinks, members: Tensor, start: Tensor, out: 
     kernels = kernels_for(maps)
     if kernels is None or maps.shape[3] % 32:
         return out.copy_(lift_reference(maps, links, members, start))
-    kernels.lift.lift(maps, links.start, links.view, links.uv, members, start, out)
+    kernels.lift.lift(maps.contiguous(), links.start, links.view, links.uv, members, start, out)
     return out
 
 

@@ -51,6 +51,6 @@ def _parse(name: str) -> tuple[str, list[str]]:
                 [*(package[: len(package) + 1 - node.level] if node.level else ()), *filter(None, [node.module])]
             )
             imports += [base, *(f"{base}.{alias.name}" for alias in node.names)]
-    templates = sorted(path.parent.glob(f"{path.stem}*.html"))
+    templates = [file for suffix in (".html", ".js") if (file := path.with_suffix(suffix)).is_file()]
     text = [ast.unparse(tree), *(template.read_text("utf-8") for template in templates)]
     return digest(text), [each for each in imports if each.startswith("pipeline.")]

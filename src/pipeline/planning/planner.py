@@ -14,6 +14,7 @@ from pipeline.lifting.catalogue import ENCODERS
 from pipeline.planning.jobs import Item, Job, plain, receipt_of
 from pipeline.planning.run import Run, code_of
 from pipeline.planning.source import Source
+from pipeline.planning.starting import Start
 from pipeline.settings.config import load_config
 from pipeline.settings.schema import Experiment
 from pipeline.settings.validation import one_of
@@ -36,7 +37,7 @@ class Planner:
         self._source, self._listing = cache(self._open_source), cache(self._list_folder)
 
     def report(self, experiment: str) -> Inputs:
-        run = self._run(experiment, self.config.experiment(experiment))
+        run = self._run(experiment, self.config.experiment(experiment, start=self._inherited(experiment)))
         scores, folder = run.evaluation, RESULTS / experiment
         self._keep_model(folder / "model")
         settings = {
@@ -48,7 +49,7 @@ class Planner:
         return self._publish("report", folder / "metrics.json", settings, scores.items, [run])
 
     def submission(self, experiment: str, task: str) -> Inputs:
-        run = self._run(experiment, self.config.experiment(experiment))
+        run = self._run(experiment, self.config.experiment(experiment, start=self._inherited(experiment)))
         if run.labels.name not in SUBMITTED_TO:
             raise InputError(f"{experiment} has no benchmark server. Submissions exist for {', '.join(SUBMITTED_TO)}.")
         items = run.predictions(run.source.listed("test").scenes)
@@ -57,7 +58,7 @@ class Planner:
 
     def study(self, experiment: str, study: str) -> Inputs:
         runs, items = [], []
-        for (variant, seed), settings in self.config.study_runs(study, experiment).items():
+        for (variant, seed), settings in self.config.study_runs(study, experiment, self._inherited(experiment)).items():
             one_of(settings.encoder.name, ENCODERS, f"studies.{study}.{variant}.encoder.name")
             runs.append(run := self._run(f"{experiment}-{study}-{seed}", settings))
             items.append(
@@ -73,6 +74,10 @@ class Planner:
 
     def _run(self, name: str, experiment: Experiment) -> Run:
         return Run(name, experiment, self._source(experiment.dataset), self.config)
+
+    def _inherited(self, experiment: str) -> dict[str, Any] | None:
+        path = self.config.experiment(experiment).start_from
+        return None if path is None else Start.at(path).settings
 
     def _open_source(self, dataset: str) -> Source:
         return Source(dataset, self.config.datasets[dataset], self.fingerprints)

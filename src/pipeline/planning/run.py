@@ -4,12 +4,14 @@ import math
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 from pipeline.lifting.catalogue import ENCODERS
 from pipeline.planning.code import code_digest
 from pipeline.planning.jobs import Code, Item, Job, plain
 from pipeline.planning.source import Source
+from pipeline.planning.starting import Start
 from pipeline.planning.steps import STEPS, model_inputs
 from pipeline.progress import progress
 from pipeline.settings.config import Config
@@ -56,6 +58,10 @@ class Run:
         code = code_of("train", self._model_module, without=without)
         sections = "sampling", "normals", "views", "projection", "blocks", "model", "losses", "training"
         settings = {name: getattr(experiment, name) for name in sections + ("encoder",) * experiment.model.uses_maps}
+        if experiment.start_from is not None:
+            start = Start.at(experiment.start_from)
+            start.require_same_network(experiment)
+            settings["start_from"] = start.kept_in(Path(self.config.cache), source.fingerprints)
         schedule = experiment.training if stopping else replace(experiment.training, validations=0, patience=None)
         key = digest(plain([code.digest, settings | {"training": schedule}, self.labels, items]))
         items += self._items(monitored, kinds, "monitor")
@@ -77,7 +83,7 @@ class Run:
     @cached_property
     def evaluation(self) -> Job:
         predicted = self.predictions(self.split.scenes)
-        known = self._items(sorted(self.split.scenes), ("truth", "points", "links"))
+        known = self._items(sorted(self.split.scenes), ("scan", "truth", "points", "links"))
         model = {"model": self.training.outputs[0]}
         items = [Item(a.scene, a.artifacts | b.artifacts | model) for a, b in zip(predicted, known, strict=True)]
         code = code_of("evaluate")
@@ -109,6 +115,10 @@ class Run:
     def _describe_step(self, kind: str) -> tuple[Code, dict[str, Any], str]:
         step = STEPS[kind]
         settings = step.settings(self.experiment)
+        if kind == "scan":
+            settings["scan"] = self.source.settings.scan
+        if kind == "views":
+            settings["frames"] = self.source.settings.frames
         if kind == "truth":
             settings["labels"] = self.labels
         if kind == "maps":

@@ -5,19 +5,26 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.report.pages import embedded, new_figure, render
+from pipeline.records import NO_LABEL, LabelSet, Links, Points, Prediction, Truth
+from pipeline.report.charts import embedded, new_figure
+from pipeline.report.pages import render
+from pipeline.report.viewer import Layer, coverage_layer, deck_gl, object_layer, pack_scene, shown_points
 
 Rows = list[dict[str, Any]]
+SHOWN_POINTS = 200_000  # of each scene
+RIGHT, WRONG = 0, 3  # blue and red in the viewer's palette
 
 
-def experiment_page(name: str, metrics: dict[str, Any], classes: Rows, history: Rows, pictures: dict[str, str]) -> str:
+def experiment_page(name: str, metrics: dict[str, Any], classes: Rows, history: Rows, scenes: Rows) -> str:
     rare = [row for row in classes if row["rare"] and row["iou"] is not None]
     return render(
         "experiment.html",
         title=name,
         synthetic=metrics["synthetic"],
         metrics=metrics,
-        pictures=pictures,
+        scenes=scenes,
+        panes=("Predicted classes", "True classes", "Errors"),
+        deck_gl=deck_gl(),
         curves=_curves(history),
         confusion=_confusion(classes),
         rare=_rare_bars(rare) if rare else None,
@@ -26,6 +33,28 @@ def experiment_page(name: str, metrics: dict[str, Any], classes: Rows, history: 
         columns=("iou", "precision", "recall", "f1", "ap", "ap50", "ap25"),
         provenance=json.dumps(metrics["provenance"], indent=2),
     )
+
+
+def scored_scene(
+    name: str, points: Points, links: Links, truth: Truth, prediction: Prediction, labels: LabelSet
+) -> dict[str, Any]:
+    """One scene for the viewer."""
+    shown = shown_points(len(points.xyz), SHOWN_POINTS)
+    vertex, names = points.vertex[shown], [*labels.names, "no label"]
+    true, predicted = truth.label[vertex], prediction.at(vertex)
+    owner = truth.instance[vertex] * np.array([*(labels.has_objects or []), False])[true]
+    _, first, owner = np.unique(np.append(0, owner), return_index=True, return_inverse=True)
+    verdict = np.where(true == NO_LABEL, NO_LABEL, np.where(true == predicted.label, RIGHT, WRONG))
+    layers = [
+        Layer("Colour", "colour", points.rgb[shown]),
+        Layer("Predicted classes", "classes", predicted.label, names),
+        Layer("True classes", "classes", true, names),
+        Layer("Errors", "classes", verdict, ["right", "", "", "wrong", "no label"]),
+        object_layer("Predicted objects", predicted.instance, [names[label] for label in prediction.object_label]),
+        object_layer("True objects", owner[1:], [names[label] for label in true[first[1:] - 1]]),
+        coverage_layer(links.count[shown]),
+    ]
+    return pack_scene(name, points.xyz[shown], layers)
 
 
 def _curves(history: Rows) -> str:

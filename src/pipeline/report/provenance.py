@@ -10,7 +10,7 @@ from typing import Any
 
 from pipeline.store.tables import read_table
 
-LIBRARIES = ("torch", "numba", "numpy", "open_clip_torch", "timm", "zarr")
+LIBRARIES = ("torch", "numba", "numpy", "timm", "zarr")
 RULES = (
     "ingest",
     "sample_mesh",

@@ -3,7 +3,8 @@
 import statistics
 from typing import Any
 
-from pipeline.report.pages import embedded, new_figure, render
+from pipeline.report.charts import embedded, new_figure
+from pipeline.report.pages import render
 
 Rows = list[dict[str, Any]]
 

@@ -33,10 +33,13 @@ class Config(Section):
     experiments: dict[Name, Overlay] = field(default_factory=dict)
     studies: dict[Name, Study] = field(default_factory=dict)
 
-    def experiment(self, name: str, *overlays: Overlay, where: str | None = None) -> Experiment:
+    def experiment(
+        self, name: str, *overlays: Overlay, where: str | None = None, start: Overlay | None = None
+    ) -> Experiment:
+        """`start` holds the settings of the model that `start_from` names. They lie between the preset and all else."""
         where = where or f"experiments.{name}"
         layers = [*self._lineage(one_of(name, self.experiments, "The experiment")), *overlays]
-        own: Overlay = {}
+        own: Overlay = start or {}
         for layer in layers:
             own = _merged(self._still_meant(own, layer, where), layer)
         own.pop("extends", None)
@@ -49,12 +52,17 @@ class Config(Section):
         one_of(experiment.dataset, self.datasets, f"{where}.dataset")
         return experiment
 
-    def study_runs(self, study: str, base: str) -> dict[tuple[str, int], Experiment]:
+    def study_runs(self, study: str, base: str, start: Overlay | None = None) -> dict[tuple[str, int], Experiment]:
         """Each variant under each seed, on top of the experiment `base`."""
         plan = self.studies[one_of(study, self.studies, "The study")]
         return {
             (variant, seed): self.experiment(
-                base, plan.common or {}, overlay, {"training": {"seed": seed}}, where=f"studies.{study}.{variant}"
+                base,
+                plan.common or {},
+                overlay,
+                {"training": {"seed": seed}},
+                where=f"studies.{study}.{variant}",
+                start=start,
             )
             for variant, overlay in plan.variants.items()
             for seed in plan.seeds

@@ -24,10 +24,31 @@ Weight = Annotated[float, Limits(ge=0)]
 Share = Annotated[float, Limits(ge=0, lt=1)]
 Name = Annotated[str, Limits(pattern=r"^\w[\w.+-]*$")]
 Preset = Literal["full", "cpu"]
+MAX_VIEWS = 1024
 
 
 class Section:
     __pydantic_config__: ClassVar = {"extra": "forbid", "allow_inf_nan": False, "coerce_numbers_to_str": True}
+
+
+Convention = Literal["opencv", "opengl", "opencv-inverted", "opengl-inverted"]
+
+
+@dataclass(frozen=True)
+class ScanSettings(Section):
+    """How to read a user's own scan."""
+
+    units: Literal["auto", "m", "cm", "mm", "ft", "in"] | Positive = "auto"  # or the metres in one unit
+    up: Literal["auto", "x", "y", "z", "-x", "-y", "-z"] = "auto"
+
+
+@dataclass(frozen=True)
+class FrameSettings(Section):
+    """How to read recorded frames."""
+
+    poses: Convention = "opencv"  # camera axes; inverted poses are world-to-camera
+    depth_scale: Positive = 1000.0  # a depth image's units in a metre
+    min_agreement: Share = 0.5
 
 
 @dataclass(frozen=True)
@@ -38,6 +59,8 @@ class DatasetSettings(Section):
     test_area: Annotated[int, Limits(ge=1, le=6)] = 5  # s3dis
     train_rooms: Count = 8  # synthetic
     val_rooms: Count = 3  # synthetic
+    scan: ScanSettings = ScanSettings()  # folder
+    frames: FrameSettings = FrameSettings()
 
     def __post_init__(self) -> None:
         if self.root is None and self.format != "synthetic":
@@ -58,7 +81,7 @@ class NormalSettings(Section):
 
 @dataclass(frozen=True)
 class ViewSettings(Section):
-    count: Annotated[int, Limits(ge=1, le=1024)] = 32
+    count: Annotated[int, Limits(ge=1, le=MAX_VIEWS)] = 32
     select: Literal["uniform", "coverage"] = "uniform"
     virtual: bool = False  # render views even where frames were recorded
 
@@ -197,6 +220,7 @@ class Experiment(Section):
     labels: str | None = None
     split: Literal["val", "test", "held_out"] = "val"  # held_out: test if it has labels, else val
     preset: Preset = "full"
+    start_from: str | None = None  # a trained model's folder
     sampling: SamplingSettings = SamplingSettings()
     normals: NormalSettings = NormalSettings()
     views: ViewSettings = ViewSettings()

@@ -18,7 +18,7 @@ def run(job: Job) -> None:
         predictor = Predictor.load(job.paths(job.items[0])["model"], job.setting("grouping", GroupingSettings), backend)
 
         def work(_: str, inputs: dict[str, Path]) -> tuple[Prediction, Notes]:
-            prediction = predictor.predict(Scene(inputs, predictor.settings.cut_size))
+            prediction = predictor.predict(Scene.load(inputs, predictor.settings.cut_size))
             return prediction, {"objects": len(prediction.object_label)}
 
         return work

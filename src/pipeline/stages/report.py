@@ -6,11 +6,10 @@ from pathlib import Path
 
 from pipeline.inference.card import read_card
 from pipeline.planning.jobs import Job
-from pipeline.records import Points, Truth
-from pipeline.report.experiment import experiment_page
-from pipeline.report.pictures import scene_picture
+from pipeline.records import Links, Points, Scan, Truth
+from pipeline.report.experiment import experiment_page, scored_scene
 from pipeline.report.provenance import software, stage_costs
-from pipeline.store.artifacts import load, load_prediction
+from pipeline.store.artifacts import load, load_prediction, notes_if_whole, save
 from pipeline.store.files import atomically, write_json
 from pipeline.store.tables import read_table
 
@@ -28,7 +27,7 @@ def run(job: Job) -> None:
     with atomically(folder / "predictions") as draft:
         draft.mkdir()
         for item in job.items:
-            shutil.copyfile(job.paths(item)["prediction"], draft / f"{item.scene}.parquet")
+            _publish_prediction(job.paths(item), draft / f"{item.scene}.parquet")
     with atomically(folder / "per_class.parquet") as draft:
         shutil.copyfile(scores, draft)
 
@@ -48,12 +47,20 @@ def run(job: Job) -> None:
             "stages": stage_costs([job.path(manifest) for manifest in job.needs]),
         },
     }
-    pictures = {}
+    scenes = []
     for item in job.items[:: -(-len(job.items) // PICTURED_SCENES)]:
         paths = job.paths(item)
-        shown = load(paths["points"], Points), load(paths["truth"], Truth), load_prediction(paths["prediction"])
-        pictures[item.scene] = scene_picture(*shown, card.labels)
+        shown = load(paths["points"], Points), load(paths["links"], Links), load(paths["truth"], Truth)
+        scenes.append(scored_scene(item.scene, *shown, load_prediction(paths["prediction"]), card.labels))
     history = read_table(model / "history.parquet")[0].to_pylist()
     with atomically(folder / "report.html") as draft:
-        draft.write_text(experiment_page(folder.name, metrics, classes.to_pylist(), history, pictures), "utf-8")
+        draft.write_text(experiment_page(folder.name, metrics, classes.to_pylist(), history, scenes), "utf-8")
     write_json(metrics_file, metrics)
+
+
+def _publish_prediction(paths: dict[str, Path], output: Path) -> None:
+    """With a row for every vertex of the scan's file."""
+    if (finite := load(paths["scan"], Scan).finite) is None:
+        shutil.copyfile(paths["prediction"], output)
+    else:
+        save(output, load_prediction(paths["prediction"]).with_gaps(finite), notes_if_whole(paths["prediction"]) or {})

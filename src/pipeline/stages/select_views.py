@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
-from pipeline.lifting.recorded import select_recorded
-from pipeline.lifting.virtual import render_virtual
+from pipeline.lifting.views import choose_views, placed_frames
 from pipeline.planning.jobs import Job
 from pipeline.records import Scan, View
 from pipeline.settings.schema import ViewSettings
 from pipeline.stages.running import dataset_of, for_each_scene
 from pipeline.store.artifacts import Notes, load
+
+OVERLAYS = Path("logs/misaligned")
 
 
 def run(job: Job) -> None:
@@ -16,9 +17,9 @@ def run(job: Job) -> None:
 
     def work(scene: str, inputs: dict[str, Path]) -> tuple[list[View], Notes]:
         scan, virtual = load(inputs["scan"], Scan), settings.virtual or dataset.files(scene).frames is None
-        chosen = (
-            render_virtual(scan, settings.count) if virtual else select_recorded(scan, dataset.frames(scene), settings)
-        )
+        overlay = OVERLAYS / f"{scene}.jpg"
+        frames = None if virtual else placed_frames(scan, dataset.frames(scene), dataset.settings.frames, overlay)
+        chosen = choose_views(scan, frames, settings)
         skipped = {"dropped_virtual_views" if virtual else "skipped_frames": chosen.skipped}
         return chosen.views, {"views": len(chosen.views), "virtual": virtual, **skipped}
 

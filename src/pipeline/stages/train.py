@@ -24,6 +24,7 @@ from pipeline.store.files import atomically
 from pipeline.store.tables import write_table
 from pipeline.training.batches import Batches, SceneCache
 from pipeline.training.checkpoint import Progress
+from pipeline.training.fine_tuning import adopt_weights
 from pipeline.training.learner import Learner
 from pipeline.training.loop import Loop, Validator
 from pipeline.training.monitor import Monitor
@@ -56,7 +57,9 @@ def _train(job: Job, folder: Path) -> None:
     map_channels = 0 if scenes[0].maps is None else scenes[0].maps.shape[3]
 
     torch.manual_seed(settings.seed)
-    network = build_model(model, len(labels.names), map_channels, pretrained=True)
+    network = build_model(model, len(labels.names), map_channels, pretrained="start_from" not in job.settings)
+    if "start_from" in job.settings:
+        adopt_weights(network, labels, job.path(job.settings["start_from"]))
     class_facts = torch.as_tensor(batches.class_counts), torch.tensor(labels.has_objects)
     criterion = Criterion(job.setting("losses", LossSettings), *class_facts, model.voxel_size)
     learner = Learner(network, criterion, settings, batches.steps, backend, compute.micro_batch)

@@ -40,17 +40,15 @@ def write_arrays(
             archive.writestr(name, buffer.as_numpy_array().data)
 
 
-def read_arrays(path: Path) -> tuple[dict[str, Array], dict[str, Any]]:
+def read_arrays(path: Path, remedy: str = "Run again to remake it.") -> tuple[dict[str, Array], dict[str, Any]]:
     """A damaged store is deleted, so that the next run makes it again."""
     try:
         members, attributes = _read_members(path)
     except FileNotFoundError as error:
-        raise InputError(f"The cached file {path} is gone. Run again to remake it.") from error
+        raise InputError(f"The cached file {path} is gone. {remedy}") from error
     except (zipfile.BadZipFile, KeyError, ValueError, EOFError, NotImplementedError) as error:
         path.unlink(missing_ok=True)
-        raise InputError(
-            f"The cached file {path} was damaged ({error}) and is now deleted. Run again to remake it."
-        ) from error
+        raise InputError(f"The cached file {path} was damaged ({error}) and is now deleted. {remedy}") from error
     require_version(attributes["format_version"], path)
     store = MemoryStore({name: Buffer.from_bytes(data) for name, data in members.items()}, read_only=True)
     arrays = {

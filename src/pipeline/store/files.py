@@ -28,15 +28,19 @@ def atomically(path: Path) -> Iterator[Path]:
         if error.filename is not None and not os.fspath(error.filename).startswith(str(draft)):
             raise
         raise InputError(
-            f"Cannot write {path}: {error.strerror or error}. Free space there, or move `cache`."
+            f"Cannot write {path}: {error.strerror or error}. Free space there, or choose another place."
         ) from error
     finally:
         shutil.rmtree(draft) if draft.is_dir() else draft.unlink(missing_ok=True)
 
 
-def write_json(path: Path, value: Any, indent: int | None = 2) -> None:
+def write_bytes(path: Path, data: bytes) -> None:
     with atomically(path) as draft:
-        draft.write_text(json.dumps(value, indent=indent, allow_nan=False) + "\n", "utf-8")
+        draft.write_bytes(data)
+
+
+def write_json(path: Path, value: Any, indent: int | None = 2) -> None:
+    write_bytes(path, f"{json.dumps(value, indent=indent, allow_nan=False)}\n".encode())
 
 
 def require_version(found: object, path: Path) -> None:

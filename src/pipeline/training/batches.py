@@ -35,7 +35,7 @@ class SceneCache:
 
     def __getitem__(self, index: int) -> Scene:
         with self.loading[index]:
-            scene = self.scenes.get(index) or Scene(self.paths[index], self.cut_size)
+            scene = self.scenes.get(index) or Scene.load(self.paths[index], self.cut_size)
             with self.lock:
                 is_new, self.scenes[index] = index not in self.scenes, scene
                 self.scenes.move_to_end(index)

@@ -23,7 +23,7 @@ class Monitor:
     def __call__(self, learner: Learner, _: Progress) -> dict[str, float]:
         predictor = Predictor(learner.network.eval(), self.model, self.labels, self.grouping, learner.backend)
         scorer = Scorer(self.labels)
-        for scene in (Scene(paths, self.model.cut_size) for paths in self.scenes):
+        for scene in (Scene.load(paths, self.model.cut_size) for paths in self.scenes):
             assert scene.truth is not None
             scorer.add(scene.truth, predictor.predict(scene))
         scores = scorer.scores()

@@ -21,7 +21,7 @@ class EarlyStopping:
 
     def __call__(self, learner: Learner, progress: Progress) -> dict[str, float]:
         matrices = []
-        for scene in (Scene(paths, self.model.cut_size) for paths in self.scenes):
+        for scene in (Scene.load(paths, self.model.cut_size) for paths in self.scenes):
             votes = vote(learner.network.eval(), scene, learner.backend, self.model.block_points)
             assert scene.truth is not None
             matrices.append(confusion(scene.truth, votes.ranked[scene.points.nearest, :1], len(self.labels.names)))

@@ -1,15 +1,15 @@
 """ScanNet's .sens recordings, read by seeking: only the frames that are asked for are ever decoded."""
 
 import os
-import struct
 import zlib
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 
+from pipeline.datasets.formats.binary import unpack
 from pipeline.datasets.formats.calibration import MAX_IMAGE_SIDE, camera_from
 from pipeline.errors import reading
 from pipeline.lifting.images import image_size, to_jpeg, to_millimetres
@@ -38,7 +38,7 @@ def read_sens(path: Path) -> list[Frame]:
         for index in range(count):
             if file.tell() + FRAME_BYTES > end:
                 raise ValueError(f"it ends before frame {index} of {count}")
-            *pose, _, _, color_bytes, depth_bytes = _unpack(file, "<16f4Q")
+            *pose, _, _, color_bytes, depth_bytes = unpack(file, "<16f4Q")
             if file.tell() + color_bytes + depth_bytes > end:
                 raise ValueError(f"it ends inside frame {index} of {count}")
             matrix = np.reshape(pose, (4, 4))
@@ -48,20 +48,13 @@ def read_sens(path: Path) -> list[Frame]:
     return frames
 
 
-def _unpack(file: BinaryIO, layout: str) -> tuple[Any, ...]:
-    data = file.read(struct.calcsize(layout))
-    if len(data) < struct.calcsize(layout):
-        raise ValueError("it ends inside its header")
-    return struct.unpack(layout, data)
-
-
 def _read_header(file: BinaryIO) -> tuple[_Header, int]:
-    version, name_bytes = _unpack(file, "<IQ")
+    version, name_bytes = unpack(file, "<IQ")
     if version != VERSION or name_bytes > 4096:
         raise ValueError(f"it is not a .sens file of version {VERSION}")
     file.seek(name_bytes, os.SEEK_CUR)
-    color, _, depth, _ = np.reshape(_unpack(file, "<64f"), (4, 4, 4))  # depth is already in the colour camera's frame
-    color_codec, depth_codec, *sizes, shift, count = _unpack(file, "<2i4IfQ")
+    color, _, depth, _ = np.reshape(unpack(file, "<64f"), (4, 4, 4))  # depth is already in the colour camera's frame
+    color_codec, depth_codec, *sizes, shift, count = unpack(file, "<2i4IfQ")
     if color_codec not in (0, 1, 2) or depth_codec not in (RAW, ZLIB):
         raise ValueError(f"colour codec {color_codec} with depth codec {depth_codec} is not supported")
     if not (all(0 < side <= MAX_IMAGE_SIDE for side in sizes) and 0 < shift < 1e6):

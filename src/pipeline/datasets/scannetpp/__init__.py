@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.datasets.base import Dataset, SceneFiles
-from pipeline.datasets.formats.ply import read_ply
 from pipeline.datasets.formats.segments import read_groups
 from pipeline.datasets.formats.text import fold, read_integers, read_list, read_table
 from pipeline.datasets.label_sets import benchmark_labels
 from pipeline.datasets.scannetpp.dslr import Dslr
 from pipeline.datasets.scannetpp.iphone import Iphone
+from pipeline.datasets.scans.ply import read_ply
 from pipeline.errors import InputError
 from pipeline.records import NO_LABEL, Array, Frame, LabelSet, Scan, Truth
 
@@ -52,7 +52,7 @@ class Reader(Dataset):
         return SceneFiles([scans / "mesh_aligned_0.05.ply"], truth, camera.files() if camera else None)
 
     def scan(self, scene: str) -> Scan:
-        return read_ply(self.files(scene).scan[0])[0]
+        return read_ply(self.files(scene).scan[0]).as_stored()
 
     def truth(self, scene: str, labels: LabelSet, vertices: int) -> Truth:
         """As the toolkit does it: three labels per vertex in file order, of which the smallest object's is the one."""

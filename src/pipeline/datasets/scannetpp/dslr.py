@@ -1,21 +1,21 @@
 """ScanNet++'s DSLR photos. They come without depth, which `select_views` ray-casts from the mesh."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 from PIL import Image
 
-from pipeline.datasets.formats.colmap import lens_camera, read_colmap
+from pipeline.datasets.formats.colmap import read_colmap
 from pipeline.datasets.formats.frame_folders import read_photo
+from pipeline.datasets.formats.nerfstudio import camera_of, pose_of
 from pipeline.datasets.formats.text import read_json
 from pipeline.errors import reading
 from pipeline.records import Array, Camera, Frame, Photo
 
 # transforms.json has OpenGL's camera axes, and also swaps and mirrors the world's.
 WORLD_AXES = np.array([[0, 1, 0, 0], [1, 0, 0, 0], [0, 0, -1, 0], [0, 0, 0, 1]])
-CAMERA_AXES = np.diag([1, -1, -1, 1])
 
 FISHEYE_FOLDERS = {"resized_images": "resized_anon_masks"}
 PINHOLE_FOLDERS = {
@@ -40,7 +40,7 @@ class Dslr:
         """In name order, without the photos that are marked as blurred or were not released."""
         shots, blurred = self._read_transforms() if self._transforms.is_file() else ({}, set())
         if not self.undistorted and (self.folder / "colmap/images.txt").is_file():
-            shots = read_colmap(self.folder / "colmap")
+            shots = {PurePosixPath(name).name: shot for name, shot in read_colmap(self.folder / "colmap").items()}
         images, masks = self._folders
         return [
             Frame(name, pose, partial(_read, images / name, (masks / name).with_suffix(".png"), camera))
@@ -61,18 +61,14 @@ class Dslr:
     def _read_transforms(self) -> tuple[dict[str, tuple[Array, Camera]], set[str]]:
         with reading(self._transforms):
             data = read_json(self._transforms)
-            values = [data[key] for key in ("fl_x", "fl_y", "cx", "cy")]
             if self.undistorted:  # OpenCV made these images, so their centre is already in its convention
-                camera = replace(lens_camera("PINHOLE", data["w"], data["h"], values), cx=data["cx"], cy=data["cy"])
+                camera = Camera(*(data[key] for key in ("fl_x", "fl_y", "cx", "cy", "w", "h")))
             else:
-                values += [data.get(key, 0.0) for key in ("k1", "k2", "k3", "k4")]
-                camera = lens_camera(data.get("camera_model", "OPENCV_FISHEYE"), data["w"], data["h"], values)
+                camera = camera_of({"camera_model": "OPENCV_FISHEYE"} | data)
             listed = {
                 PurePosixPath(each["file_path"]).name: each for each in data["frames"] + data.get("test_frames", [])
             }
-            shots = {
-                name: (WORLD_AXES @ each["transform_matrix"] @ CAMERA_AXES, camera) for name, each in listed.items()
-            }
+            shots = {name: (WORLD_AXES @ pose_of(each["transform_matrix"]), camera) for name, each in listed.items()}
             return shots, {name for name, each in listed.items() if each.get("is_bad")}
 
 

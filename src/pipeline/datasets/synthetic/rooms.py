@@ -15,6 +15,7 @@ from pipeline.records import Array, Camera, Frame, Scan, Truth, View
 CAMERA = Camera(200.0, 200.0, 159.5, 119.5, 320, 240)
 FRAMES = 48
 WALL_HEIGHT = 2.1
+WALL_GAP = 0.15
 LIGHT = np.array([0.3, 0.5, 0.81])
 SENSOR_NOISE = 0.002  # metres
 
@@ -52,6 +53,24 @@ def generate_room(seed: int, spacing: float = 0.04) -> tuple[Scan, Truth]:
     instance = np.repeat([number for *_, number in sheets], sizes).astype(np.int32)
     return Scan(xyz.astype(np.float32), rgb.clip(0, 255).astype(np.uint8), faces.astype(np.int32)), Truth(
         label, instance
+    )
+
+
+def generate_floor(seed: int, rows: int, columns: int, spacing: float = 0.04) -> tuple[Scan, Truth]:
+    """Closed rooms side by side, whose objects are numbered through."""
+    rooms = [generate_room(seed + index, spacing) for index in range(rows * columns)]
+    sizes = np.array([scan.xyz.max(0) + WALL_GAP for scan, _ in rooms]).reshape(rows, columns, 3)
+    corners = np.zeros_like(sizes)
+    corners[:, 1:, 0], corners[1:, :, 1] = sizes[:, :-1, 0].cumsum(1), sizes[:-1, :, 1].max(1).cumsum()[:, None]
+    xyz, faces, instance, vertices, objects = [], [], [], 0, 0
+    for (scan, truth), corner in zip(rooms, corners.reshape(-1, 3), strict=True):
+        xyz.append(scan.xyz + corner)
+        faces.append(scan.faces + vertices)
+        instance.append(truth.instance + objects * (truth.instance > 0))
+        vertices, objects = vertices + len(scan.xyz), objects + int(truth.instance.max())
+    rgb, label = np.concatenate([scan.rgb for scan, _ in rooms]), np.concatenate([truth.label for _, truth in rooms])
+    return Scan(np.concatenate(xyz), rgb, np.concatenate(faces)), Truth(
+        label, np.concatenate(instance).astype(np.int32)
     )
 
 

@@ -36,6 +36,10 @@ class Network(BaseNetwork):
         self.semantic_head = mlp(channels[0], channels[0], classes)
         self.instance_head = InstanceHead(channels[0], settings.voxel_size)
 
+    @property
+    def classifier(self) -> nn.Module:
+        return self.semantic_head[-1]
+
     def forward(self, samples: Sequence[Sample]) -> Output:
         tokens = tokenize(samples, self.settings, self.device, self.compute_dtype)
         x, skips = self.stem(tokens), []

@@ -1,8 +1,6 @@
-"""The `scenelift` command. Each command imports what it needs, so that `--help` answers at once."""
+"""The commands around the workflow."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
@@ -10,15 +8,7 @@ from typing import Annotated
 
 import typer
 
-from pipeline.errors import InputError
-
-app = typer.Typer(
-    help="Give every point of an indoor 3D scan a class and an object.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
+from pipeline.cli.common import plain_errors
 
 
 class Benchmark(StrEnum):
@@ -33,26 +23,15 @@ class Task(StrEnum):
     instance = "instance"
 
 
-@contextmanager
-def _plain_errors() -> Iterator[None]:
-    try:
-        yield
-    except (InputError, OSError) as error:
-        typer.echo(f"Error: {error}", err=True)
-        raise typer.Exit(1) from None
-
-
-@app.command()
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     """Make a working folder (Snakefile, config/, profiles/) in which to run snakemake."""
     from pipeline.planning.template import make_working_folder
 
-    with _plain_errors():
+    with plain_errors():
         make_working_folder(folder)
     typer.echo(f"Made {folder}. In it, try: snakemake --cores 2 results/demo/metrics.json")
 
 
-@app.command()
 def score(
     benchmark: Annotated[Benchmark, typer.Option(case_sensitive=False)],
     task: Annotated[Task, typer.Option(case_sensitive=False)],
@@ -71,6 +50,6 @@ def score(
     if benchmark == Benchmark.scannetpp and data is None:
         typer.echo("Without --data, the vertices that ScanNet++ masks are scored too.", err=True)
     scored = partial(scored_vertices, data) if data and benchmark == Benchmark.scannetpp else None
-    with _plain_errors():
+    with plain_errors():
         scores = score_files(benchmark_labels(benchmark.value), task.value, truth, pred, allow_partial, scored)
     typer.echo(json.dumps(scores, indent=2))

@@ -1,0 +1,121 @@
+"""A labelled scan as its page shows it and as `query` searches it. It is stored beside the results."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from pipeline.errors import InputError
+from pipeline.geometry.boxes import Box
+from pipeline.lifting.catalogue import EncoderSpec
+from pipeline.records import Array, Regions
+from pipeline.report.pages import render
+from pipeline.report.viewer import Layer, coverage_layer, deck_gl, object_layer, pack_scene
+from pipeline.settings.validation import validated
+from pipeline.store.arrays import read_arrays, write_arrays
+from pipeline.store.files import write_bytes
+
+FEATURES, PAGE = "features.zip", "report.html"
+HEATS = 30  # classes whose heat the page holds
+
+
+@dataclass(frozen=True)
+class Found:
+    """One object."""
+
+    number: int  # its `instance`
+    name: str
+    label: int
+    score: float
+    points: int
+    box: Box
+
+
+@dataclass(frozen=True)
+class Index:
+    """What a query needs."""
+
+    encoder: EncoderSpec
+    regions: Regions
+    rivals: list[str]
+    embedding: Array  # (rivals, C)
+    region: Array  # of each point
+    heat: Array | None = None  # (classes, regions)
+
+
+@dataclass(frozen=True)
+class Facts:
+    title: str
+    summary: str
+    warnings: list[str]
+    classes: list[str]
+    object_classes: list[str]
+    objects: list[Found]
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """The points on show, upright and in metres; `axes` and `origin` are the scan's."""
+
+    xyz: Array
+    rgb: Array
+    label: Array
+    instance: Array
+    views: Array
+    axes: Array
+    origin: Array
+
+
+@dataclass(frozen=True)
+class Display:
+    facts: Facts
+    cloud: Cloud
+    index: Index | None
+
+    def save(self, folder: Path) -> None:
+        arrays, notes = dict(vars(self.cloud)), {"facts": asdict(self.facts)}
+        if index := self.index:
+            arrays |= vars(index.regions) | {"embedding": index.embedding, "region": index.region}
+            arrays |= {} if index.heat is None else {"heat": index.heat[:HEATS]}
+            notes["index"] = {"encoder": asdict(index.encoder), "rivals": index.rivals}
+        write_arrays(folder / FEATURES, arrays, notes, compress=("label", "instance", "views"))
+
+    @staticmethod
+    def load(folder: Path) -> "Display":
+        if not (folder / FEATURES).is_file():
+            raise InputError(f"{folder} has no {FEATURES}. Name the folder that `scenelift segment` wrote.")
+        arrays, notes = read_arrays(folder / FEATURES, "Run `scenelift segment` again.")
+
+        def record(kind: Any) -> Any:
+            return kind(**{each.name: arrays[each.name] for each in fields(kind)})
+
+        index = None
+        if stored := notes.get("index"):
+            encoder, parts = (
+                validated(EncoderSpec, stored["encoder"], FEATURES),
+                map(arrays.get, ("embedding", "region", "heat")),
+            )
+            index = Index(encoder, record(Regions), stored["rivals"], *parts)  # type: ignore[arg-type]
+        return Display(validated(Facts, notes["facts"], FEATURES), record(Cloud), index)
+
+    def write_page(self, folder: Path, asked: Sequence[tuple[str, Array]] = ()) -> None:
+        """`asked` holds queries with their heat. The page opens on the first."""
+        facts, cloud, index = self.facts, self.cloud, self.index
+        layers = [
+            Layer("Colour", "colour", cloud.rgb),
+            Layer("Classes", "classes", cloud.label, [*facts.classes, "unknown"]),
+            object_layer("Objects", cloud.instance, facts.object_classes),
+            coverage_layer(cloud.views),
+        ]
+        heats = [(f"Query: {text}", heat) for text, heat in asked]
+        if index is not None:
+            own = () if index.heat is None else index.heat[:HEATS]
+            heats += [(f"Heat: {name}", heat) for name, heat in zip(facts.classes, own, strict=False)]
+            layers += [Layer(title, "ramp", heat, ("no match", "match"), index.region) for title, heat in heats]
+        viewer = {
+            "scenes": [pack_scene(facts.title, cloud.xyz, layers)],
+            "panes": [heats[0][0] if asked else "Classes"],
+        }
+        write_bytes(
+            folder / PAGE, render("scan.html", **vars(facts), **viewer, deck_gl=deck_gl()).encode(errors="replace")
+        )

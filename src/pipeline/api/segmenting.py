@@ -1,0 +1,81 @@
+"""Labelling one scan, by words or with a trained model."""
+
+import logging
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+
+from pipeline.api.inputs import Conventions, read_inputs
+from pipeline.api.results import OVERLAY, Segmentation, require_free
+from pipeline.datasets.formats.text import fold, read_list
+from pipeline.errors import InputError, some
+from pipeline.lifting.catalogue import ENCODERS, READS_TEXT
+from pipeline.progress import collected_warnings
+from pipeline.settings.schema import ComputeSettings, FrameSettings
+from pipeline.settings.validation import one_of, validated
+
+log = logging.getLogger(__name__)
+
+MAX_LABELS = 2000
+StrPath = str | PathLike[str]
+
+
+def segment(
+    scan: StrPath | None = None,
+    *,
+    out: StrPath,
+    frames: StrPath | None = None,
+    labels: str | Sequence[str] | None = None,
+    encoder: str = "clip-b16",
+    model: StrPath | None = None,
+    searchable: bool = True,
+    units: str | float = "auto",
+    up: str = "auto",
+    poses: str = FrameSettings.poses,
+    depth_scale: float = FrameSettings.depth_scale,
+    min_agreement: float = FrameSettings.min_agreement,
+    device: str = "auto",
+) -> Segmentation:
+    """Give each vertex of `scan` a class and an object, and write the result into the folder `out`.
+
+    Name either `labels` (a list, one string with commas, or a text file) or a trained `model` folder. Without `scan`,
+    the RGB-D `frames` are fused into a mesh. With a model, `searchable=False` saves encoding the views for `query`.
+    """
+    if (labels is None) == (model is None):
+        raise InputError('Name either --labels "wall,chair" or --model results/NAME/model.')
+    names, folder = None if labels is None else _names(labels), Path(out)
+    spec = ENCODERS[one_of(encoder.lower(), READS_TEXT, "--encoder")]
+    conventions = Conventions.of(units, up, poses, depth_scale, min_agreement)
+    compute = validated(ComputeSettings, {"device": device}, "")
+    require_free(folder, [Path(each) for each in (scan, labels) if isinstance(each, str | PathLike)])
+
+    from pipeline.api.labelling import Labeller, TrainedModel  # torch is slow to import, so a slip is caught first
+    from pipeline.devices import choose_backend
+
+    with collected_warnings() as notes:
+        backend = choose_backend(compute.device)
+        trained = None if model is None else TrainedModel(Path(model), backend)
+        scan_path, frames_path = (None if each is None else Path(each) for each in (scan, frames))
+        labeller = Labeller(
+            read_inputs(scan_path, frames_path, conventions, folder / OVERLAY), conventions, folder, backend
+        )
+        labelled = (
+            labeller.by_words(names or [], spec) if trained is None else labeller.by_model(trained, spec, searchable)
+        )
+    return labelled.write(folder, notes)
+
+
+def _names(labels: str | Sequence[str]) -> list[str]:
+    if not isinstance(labels, str):
+        given = list(labels)
+    elif labels.lower().endswith(".txt"):
+        given = read_list(Path(labels))
+    else:
+        given = labels.replace("\n", ",").replace(";", ",").split(",")
+    names = [name for each in given if (name := " ".join(each.split()))]
+    if not 0 < len(names) <= MAX_LABELS:
+        raise InputError(f'--labels names {len(names)} classes. Give 1 to {MAX_LABELS:,}, such as "wall,floor,chair".')
+    folded = list(map(fold, names))
+    if repeated := [name for index, name in enumerate(names) if folded.index(folded[index]) != index]:
+        raise InputError(f"--labels names {some(repeated)} more than once. Remove the repeats.")
+    return names

@@ -1,0 +1,150 @@
+"""Camera poses that between them see a scan of any shape, found by marching rays through a coarse grid.
+
+Random pieces of surface each propose a camera that looks at them from open space. A scan does not say which side of a
+wall is indoors, so a place counts by how much of the scan surrounds it.
+"""
+
+import numpy as np
+
+from pipeline.geometry.compiled import compiled
+from pipeline.geometry.neighbours import describe_neighbourhoods
+from pipeline.geometry.poses import look_at, rays_of
+from pipeline.geometry.surface import sample_surface
+from pipeline.geometry.upright import Patches
+from pipeline.records import Array, Camera, Scan
+
+CELL = 0.1  # metres, in a room; a smaller scan has smaller cells
+CELLS_ALONG = 24  # at least
+MAX_CELLS, MAX_OCCUPIED = 60_000_000, 60_000  # past these the cells grow, and the cameras stand farther back
+DISTANCE, REACH = 22, 50  # cells from a camera to its target, and to the farthest that it sees
+LOWEST_EYE = 12  # cells
+OBJECT_SIZE = 0.8  # metres
+GRAZE = 0.3  # a cosine
+TRIES = 16  # directions from each target
+CELLS_PER_TARGET = 8
+RAYS = 40  # across an image
+REPEAT_WORTH = 0.4  # of a cell, each time it is seen again
+ENOUGH = 0.06  # a view that adds under this share of the first one's worth is not taken
+
+
+def find_viewpoints(scan: Scan, camera: Camera, most: int) -> list[Array]:
+    rng = np.random.default_rng(0)
+    grid, cells, corner, size = _occupy(scan, rng)
+    normals = describe_neighbourhoods(cells, 16)[0]
+    picks = rng.choice(len(cells), max(200, len(cells) // CELLS_PER_TARGET))
+    targets, directions = cells[picks] + 0.5, _directions(len(picks), rng)
+    appeal = np.abs(np.einsum("tdj,tj->td", directions, normals[picks])).clip(0.1, 0.7)
+    lowest_eye = min(LOWEST_EYE, 0.6 * grid.shape[2])
+    is_object = size * max(grid.shape) < OBJECT_SIZE  # which is seen from outside, however hollow
+    eyes, enclosure = _stand_back(grid, targets, directions, appeal, lowest_eye, _sphere(0 if is_object else 96))
+    indoors = enclosure >= max(0.7 * np.quantile(enclosure, 0.7), 1e-9)
+    poses = list(map(look_at, eyes[indoors], targets[indoors]))
+
+    rays = rays_of(camera.resized(RAYS, round(RAYS * camera.height / camera.width))).reshape(-1, 3)
+    rays /= np.linalg.norm(rays, axis=1, keepdims=True)
+    sights = [_cells_faced(grid, normals, pose[:3, 3].copy(), rays @ pose[:3, :3].T) for pose in poses]
+    chosen = [poses[index] for index in cover_greedily(sights, len(cells), most, REPEAT_WORTH, ENOUGH)]
+    for pose in chosen:
+        pose[:3, 3] = corner + pose[:3, 3] * size
+    return chosen
+
+
+def cover_greedily(sights: list[Array], count: int, most: int, repeat_worth: float, enough: float = 0.0) -> list[int]:
+    """Each pick adds the most worth, of `count` things that lose some each time they are seen."""
+    worth, gains = np.ones(count), np.array([len(each) for each in sights], float)
+    chosen, least = list[int](), enough * gains.max(initial=0)
+    while len(chosen) < min(most, len(sights)) and gains[best := int(gains.argmax())] >= least:
+        gains[best], promised = worth[sights[best]].sum(), gains[best]
+        if gains[best] == promised:  # gains only fall, so the others need no recount
+            chosen.append(best)
+            worth[sights[best]] *= repeat_worth
+            gains[best] = -1
+    return chosen
+
+
+def _occupy(scan: Scan, rng: np.random.Generator) -> tuple[Array, Array, Array, float]:
+    """A grid that numbers its occupied cells and is -1 elsewhere; those cells; its corner; and the size of a cell."""
+    low, high = np.quantile(scan.xyz[:: len(scan.xyz) // 200_000 + 1], (0.001, 0.999), axis=0).astype(np.float64)
+    size = max(min(CELL, (high - low).max() / CELLS_ALONG), ((high - low).prod() / MAX_CELLS) ** (1 / 3), 1e-6)
+    size = max(size, np.sqrt(Patches.of(scan).area / MAX_OCCUPIED))
+    xyz = sample_surface(scan, size / 3, rng)[0] if len(scan.faces) else scan.xyz
+    corner, shape = low - 2 * size, ((high - low) / size).astype(int) + 5
+    grid = np.full(shape, -1, np.int32)
+    _mark(grid, xyz, corner, size)
+    cells = np.argwhere(grid == 0)
+    grid[tuple(cells.T)] = np.arange(len(cells))
+    return grid, cells, corner, float(size)
+
+
+def _directions(targets: int, rng: np.random.Generator) -> Array:
+    """(targets, TRIES, 3) towards the camera: mostly from above, as people take photos, and a few from below."""
+    turn = rng.uniform(0, 2 * np.pi, (targets, 1)) + np.arange(TRIES) * (2 * np.pi * 0.382)
+    tilt = np.radians(rng.uniform(5, 55, turn.shape)) * np.where(np.arange(TRIES) < 2, -1, 1)
+    return np.stack([np.cos(turn) * np.cos(tilt), np.sin(turn) * np.cos(tilt), np.sin(tilt)], 2)
+
+
+def _sphere(count: int) -> Array:
+    z, turn = 1 - (2 * np.arange(count) + 1) / count, np.arange(count) * np.pi * (3 - np.sqrt(5))
+    return np.stack([np.sqrt(1 - z * z) * np.cos(turn), np.sqrt(1 - z * z) * np.sin(turn), z], 1)
+
+
+@compiled
+def _mark(grid: Array, xyz: Array, corner: Array, size: float) -> None:
+    for point in range(len(xyz)):
+        x, y, z = (
+            (xyz[point, 0] - corner[0]) / size,
+            (xyz[point, 1] - corner[1]) / size,
+            (xyz[point, 2] - corner[2]) / size,
+        )
+        if 0 <= x < grid.shape[0] and 0 <= y < grid.shape[1] and 0 <= z < grid.shape[2]:
+            grid[int(x), int(y), int(z)] = 0
+
+
+@compiled
+def _march(grid: Array, start: Array, ray: Array, first: float, last: float) -> tuple[int, float]:
+    """The first occupied cell along a ray, or -1, and how far it is."""
+    far = first
+    while far < last:
+        x, y, z = start[0] + far * ray[0], start[1] + far * ray[1], start[2] + far * ray[2]
+        if (
+            0 <= x < grid.shape[0]
+            and 0 <= y < grid.shape[1]
+            and 0 <= z < grid.shape[2]
+            and grid[int(x), int(y), int(z)] >= 0
+        ):
+            return grid[int(x), int(y), int(z)], far
+        far += 0.5
+    return -1, last
+
+
+@compiled
+def _stand_back(
+    grid: Array, targets: Array, directions: Array, appeal: Array, lowest_eye: float, sphere: Array
+) -> tuple[Array, Array]:
+    """Each target's best place for a camera, and in how many directions the scan lies from there, not too near."""
+    eyes, enclosure = targets.copy(), np.zeros(len(targets))
+    for target in range(len(targets)):
+        best = 0.0
+        for index, ray in enumerate(directions[target]):
+            distance = min(DISTANCE, _march(grid, targets[target], ray, 2.0, DISTANCE + 4)[1] - 4)
+            eye, around = targets[target] + distance * ray, 1.0
+            if distance < DISTANCE / 2.5 or eye[2] < lowest_eye:
+                continue
+            for outward in sphere:
+                cell, far = _march(grid, eye, outward, 0.0, REACH)
+                around += (cell >= 0) * min(1.0, far / 12)
+            score = around * distance * appeal[target, index]
+            if score > best:
+                best, eyes[target], enclosure[target] = score, eye, around
+    return eyes, enclosure
+
+
+@compiled
+def _cells_faced(grid: Array, normals: Array, eye: Array, rays: Array) -> Array:
+    """The cells that the rays hit, and not at a graze."""
+    cells = np.full(len(rays), -1, np.int32)
+    for index, ray in enumerate(rays):
+        cell = _march(grid, eye, ray, 0.0, REACH)[0]
+        if abs(normals[cell, 0] * ray[0] + normals[cell, 1] * ray[1] + normals[cell, 2] * ray[2]) > GRAZE:
+            cells[index] = cell
+    return np.unique(cells[cells >= 0])

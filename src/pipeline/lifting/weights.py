@@ -1,0 +1,19 @@
+"""Published weights, from the local cache of huggingface.co when they are there."""
+
+from pathlib import Path
+
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+from pipeline.errors import reading
+from pipeline.lifting.catalogue import EncoderSpec
+
+WEIGHT_FILES = {"clip": "open_clip_model.safetensors", "timm": "model.safetensors"}
+REMEDY = "Check the connection to huggingface.co, or copy them into the folder that HF_HOME names."
+
+
+def published_file(spec: EncoderSpec, name: str | None = None) -> Path:
+    """The weights, or a file beside them. Asking the hub about a cached one would make an offline machine wait."""
+    repository, name = f"timm/{spec.model}", name or WEIGHT_FILES[spec.family]
+    with reading(f"the weights of {spec.model}", REMEDY):
+        cached = try_to_load_from_cache(repository, name)
+        return Path(cached if isinstance(cached, str) else hf_hub_download(repository, name))

@@ -1,0 +1,1 @@
+"""Labelling and searching by words, with no training."""

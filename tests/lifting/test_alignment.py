@@ -1,0 +1,138 @@
+"""Field reports 16 and 17: home-made depth maps, and phone poses."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+from support.files import write_photos
+
+from pipeline.datasets.captures import require_capture
+from pipeline.datasets.synthetic.rooms import generate_room, walk_through
+from pipeline.geometry.fusion import fuse
+from pipeline.geometry.neighbours import tree_of
+from pipeline.geometry.surface import face_normals, sample_surface
+from pipeline.lifting.alignment import Aligner, MisalignedError
+from pipeline.lifting.images import open_image
+from pipeline.records import Frame, Photo, Scan
+from pipeline.settings.schema import FrameSettings
+
+FLIP = np.diag([1.0, -1, -1, 1])
+TURN = np.eye(4)
+TURN[:3, :3] = Rotation.from_euler("z", 40, degrees=True).as_matrix()
+NOTHING = Scan(np.zeros((0, 3), np.float32), np.zeros((0, 3), np.uint8))
+POSES = {
+    "opengl": lambda pose: pose @ FLIP,
+    "opencv-inverted": np.linalg.inv,
+    "opengl-inverted": lambda pose: np.linalg.inv(pose @ FLIP),
+}
+
+
+@pytest.fixture(scope="module", params=["generated", "real"])
+def capture(request):
+    if request.param == "generated":
+        scan = generate_room(3, spacing=0.08)[0]
+        return scan, [frame.load() for frame in walk_through(scan, 16)]
+    from pipeline.datasets.scans.ply import read_ply
+
+    folder = request.getfixturevalue("real_data") / "kitchen-capture"
+    return read_ply(folder / "mesh.ply").as_stored(), [frame.load() for frame in require_capture(folder).frames()[::2]]
+
+
+def frames_of(views, pose=lambda pose: pose, depth=lambda depth: depth, photos=False):
+    shots = [
+        Photo(v.color_camera, v.image) if photos else replace(v, depth=depth(v.depth).astype(np.uint16)) for v in views
+    ]
+    return [Frame(view.name, pose(view.pose), lambda shot=shot: shot) for view, shot in zip(views, shots, strict=True)]
+
+
+def reference(scan, kind):
+    plain = replace(scan, rgb=np.full_like(scan.rgb, 128))
+    return {"frames alone": NOTHING, "photos on a plain scan": plain, "cloud": Scan(scan.xyz, scan.rgb)}.get(kind, scan)
+
+
+@pytest.mark.parametrize("convention", POSES)
+@pytest.mark.parametrize("kind", ["mesh", "cloud", "photos", "photos on a plain scan", "frames alone"])
+def test_another_convention_is_named_and_then_works_when_declared(capture, kind, convention):
+    scan, views = reference(capture[0], kind), capture[1]
+    frames = frames_of(views, POSES[convention], photos="photos" in kind)
+    with pytest.raises(MisalignedError, match=rf"--poses .* to {convention}\.") as raised:
+        Aligner(scan, frames, FrameSettings()).placed()
+    assert open_image(raised.value.overlay).size == (8 * 240, 540)
+    placed = Aligner(scan, frames, FrameSettings(convention)).placed()
+    assert np.allclose([frame.pose for frame in placed], [view.pose for view in views], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda depth: depth * 5.0, "hold 5000 units"),
+        (lambda depth: (depth / 1000).round(), "depth unit"),
+        (lambda depth: depth / 10, "hold 100 units"),
+        (lambda depth: depth.astype(np.int64) * 1000, "no one depth unit"),
+        (
+            lambda depth: (depth - depth[depth > 0].min().clip(max=depth)) / np.ptp(depth[depth > 0]) * 65534,
+            "depth unit",
+        ),
+    ],
+    ids=["TUM", "metres", "centimetres", "overflowed", "stretched"],
+)
+def test_a_wrong_depth_unit_is_named(capture, spoil, cause):
+    scan, views = capture
+    assert Aligner(scan, frames_of(views), FrameSettings()).fit > 0.85
+    with pytest.raises(MisalignedError, match=rf"depth agrees at \d+%.*{cause}"):
+        Aligner(scan, frames_of(views, depth=spoil), FrameSettings()).placed()
+
+
+@pytest.mark.parametrize("kind", ["mesh", "frames alone"])
+def test_a_declared_depth_unit_gives_millimetres(capture, kind):
+    scan, views = reference(capture[0], kind), capture[1]
+    frames = frames_of(views, depth=lambda depth: depth * 5.0)
+    with pytest.raises(MisalignedError, match="depth unit is wrong"):
+        Aligner(scan, frames, FrameSettings()).placed()
+    assert (Aligner(scan, frames, FrameSettings(depth_scale=5000)).placed()[3].load().depth == views[3].depth).all()
+
+
+@pytest.mark.parametrize("photos", [False, True])
+def test_a_scan_that_was_turned_without_its_poses_stops_the_run(capture, photos):
+    frames = frames_of(capture[1], lambda pose: TURN @ pose, photos=photos)
+    with pytest.raises(MisalignedError, match="moved, turned or scaled without its poses"):
+        Aligner(capture[0], frames, FrameSettings()).placed()
+    assert len(Aligner(capture[0], frames, FrameSettings(min_agreement=0)).placed()) == len(frames)
+
+
+@pytest.mark.parametrize("pose_unit", [1, 1000])
+def test_poses_follow_a_scan_in_millimetres_in_either_unit(capture, pose_unit):
+    scan, views = capture
+    in_file = replace(scan, axes=1000 * TURN[:3, :3], origin=np.array([4e6, 0, 0]))
+
+    def to_file(pose):
+        pose = TURN @ pose
+        pose[:3, 3] = (pose[:3, 3] + (4000, 0, 0)) * pose_unit
+        return pose
+
+    placed = Aligner(in_file, frames_of(views, to_file), FrameSettings()).placed()
+    assert np.allclose([frame.pose for frame in placed], [view.pose for view in views], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("layout", "world"), [("colmap_text", None), ("colmap_binary", None), ("nerfstudio", None), ("nerfstudio", TURN)]
+)
+def test_posed_photos_give_the_same_cameras_in_every_layout(tmp_path, capture, layout, world):
+    scan, views = capture[0], capture[1][:10]
+    frames = require_capture(write_photos(tmp_path, views, layout, world)).frames()
+    placed = Aligner(scan, frames, FrameSettings()).placed()
+    assert np.allclose([frame.pose for frame in placed], [view.pose for view in views], atol=2e-3)
+    assert placed[0].load().camera == views[0].color_camera
+
+
+def test_fused_frames_lie_on_the_surface_face_the_cameras_and_keep_its_colour():
+    scan = generate_room(3, spacing=0.08)[0]
+    views = [frame.load() for frame in walk_through(scan, 12)]
+    mesh = fuse((v.pose, v.depth_camera, v.depth / 1000, np.asarray(open_image(v.image))) for v in views)
+    xyz, rgb, _ = sample_surface(scan, 0.008, np.random.default_rng(0))
+    distance, nearest = tree_of(xyz).query(mesh.xyz[::20])
+    assert np.quantile(distance, 0.95) < 0.015 and np.median(np.abs(mesh.rgb[::20] - rgb[nearest].astype(int))) < 5
+    on_floor = (mesh.xyz[mesh.faces][..., 2] < 0.02).all(1)
+    upward = face_normals(mesh)[on_floor, 2]
+    assert on_floor.sum() > 10_000 and upward.sum() > 0.98 * np.abs(upward).sum()
