@@ -28,6 +28,7 @@ lint: $(READY)
 	$(BIN)/snakemake --lint
 
 bench: $(READY)
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[bench]"
 	$(BIN)/python -m benchmarks
 
 accept: $(READY)

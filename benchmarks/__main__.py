@@ -15,14 +15,21 @@ BARE = {
     "sparse_conv_step": "kernels",
     "edge_conv": "kernels",
     "inference": "networks",
-    "crse_step": "networks",
+    "train_step": "networks",
+    "train_memory": "networks",
+    "gacnet_step": "networks",
 }
-BENCHMARKS = {"projection": "preparation", "cache_size": "preparation", **BARE}
+BENCHMARKS = {
+    **dict.fromkeys(("prepare", "projection", "cache_size"), "preparation"),
+    **BARE,
+    **dict.fromkeys(("sparse_conv", "normals"), "peers"),
+}
+ON_A_GPU = {**BARE, "prepare_in_memory": "encoding"}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=BENCHMARKS)
+    parser.add_argument("--only", nargs="+", choices=BENCHMARKS | ON_A_GPU)
     parser.add_argument("--bare", action="store_true")
     parser.add_argument("--out", type=Path, default=Path("results/benchmarks.json"))
     arguments = parser.parse_args()
@@ -31,13 +38,22 @@ def main() -> None:
     backend, room = choose_backend(), load_room()
     context = {"scene": str(room), "hardware": f"{backend}, {torch.get_num_threads()} threads"}
     print(*context.values(), sep="\n")
-    results = {}
-    for name in arguments.only or (BARE if arguments.bare else BENCHMARKS):
-        result = getattr(import_module(f"benchmarks.{BENCHMARKS[name]}"), name)(room, backend)
-        print(f"{name:17}", *(f"{key} {value:.3g}," for key, value in result.items() if key != "unit"), result["unit"])
-        results[name] = result | context
+    results, bare = {}, ON_A_GPU if backend.device.type == "cuda" else BARE
     arguments.out.parent.mkdir(parents=True, exist_ok=True)
-    arguments.out.write_text(json.dumps(results, indent=2) + "\n")
+    for name in arguments.only or (bare if arguments.bare else BENCHMARKS):
+        try:
+            result = getattr(import_module(f"benchmarks.{(BENCHMARKS | ON_A_GPU)[name]}"), name)(room, backend)
+        except ImportError as error:  # Open3D needs system libraries, and spconv is built for Linux alone
+            print(f"{name:17} did not run: {error}")
+            continue
+        print(
+            f"{name:17}",
+            *(f"{key} {value:.3g}," for key, value in result.items() if key != "unit"),
+            result["unit"],
+            flush=True,
+        )
+        results[name] = result | context
+        arguments.out.write_text(json.dumps(results, indent=2) + "\n")
 
 
 if __name__ == "__main__":

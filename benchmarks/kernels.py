@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from benchmarks.scene import Room
-from benchmarks.timing import Result, checked_error, compare, seconds
+from benchmarks.timing import Result, checked_error, race, seconds
 from pipeline.devices import Backend
 from pipeline.models.crse.tokens import Level, tokenize
 from pipeline.ops import attention as attention_ops
@@ -19,18 +19,18 @@ from pipeline.settings.schema import CrseSettings
 
 def attention(room: Room, backend: Backend) -> Result:
     """The first stage's attention, against the materialised bias with the same tables and windows."""
-    level = _first_level(room, backend)
+    level = first_level(room, backend)
     inputs = torch.randn(len(level.grid), 3, 6, 8), 0.3 * torch.randn(SIGNALS, BINS, 6), torch.rand(6)
     forms = attention_ops.window_attention, attention_ops.materialised_attention
-    return _race(*(partial(form, windows=level.windows[0]) for form in forms), inputs, backend)
+    return _checked_race(*(partial(form, windows=level.windows[0]) for form in forms), inputs, backend)
 
 
 def sparse_conv_step(room: Room, backend: Backend) -> Result:
     """A 3x3x3 convolution of 48 channels, against gathering every neighbourhood at once."""
-    grid = _first_level(room, backend).grid
+    grid = first_level(room, backend).grid
     inputs = torch.randn(len(grid), 48), torch.randn(27, 48, 48) / 20
     forms = conv_ops.sparse_conv, conv_ops.sparse_conv_reference
-    return _race(*(partial(form, neighbours=grid.neighbours) for form in forms), inputs, backend)
+    return _checked_race(*(partial(form, neighbours=grid.neighbours) for form in forms), inputs, backend)
 
 
 def edge_conv(room: Room, backend: Backend) -> Result:
@@ -45,21 +45,20 @@ def edge_conv(room: Room, backend: Backend) -> Result:
 
     inputs = torch.randn(len(neighbours), 64), torch.randn(128, 128) / 11
     # Rounding to 16 bits changes which edge wins a near tie, and with it where the gradient goes.
-    return _race(bind(edge_ops.edge_conv), bind(edge_ops.edge_conv_reference), inputs, backend, low_limit=0.2)
+    return _checked_race(bind(edge_ops.edge_conv), bind(edge_ops.edge_conv_reference), inputs, backend, low_limit=0.2)
 
 
-def _first_level(room: Room, backend: Backend) -> Level:
+def first_level(room: Room, backend: Backend) -> Level:
     return tokenize([room.sample], CrseSettings(), backend.device, backend.dtype).levels[0]
 
 
-def _race(
+def _checked_race(
     ours: Callable[..., Tensor],
     baseline: Callable[..., Tensor],
     inputs: tuple[Tensor, ...],
     backend: Backend,
     low_limit: float = 0.03,
 ) -> Result:
-    """Both forms run in both precisions. The headline ratio takes the baseline's faster one."""
     cotangent = torch.randn_like(ours(*(tensor.to(backend.device) for tensor in inputs)))
 
     def step(form: Callable[..., Tensor], dtype: torch.dtype) -> Callable[[], list[Tensor]]:
@@ -78,7 +77,5 @@ def _race(
         "error_fp32": checked_error(step(ours, torch.float32)(), wanted, 5e-3),
         "error": checked_error(step(ours, backend.dtype)(), wanted, low_limit),
     }
-    dtypes = {torch.float32, backend.dtype}
-    fast, plain = ({dtype: seconds(step(form, dtype)) for dtype in dtypes} for form in (ours, baseline))
-    ratio_fp32 = plain[torch.float32] / fast[torch.float32]
-    return compare(fast[backend.dtype], min(plain.values()), ratio_fp32=ratio_fp32, **errors)
+    ours_at, baseline_at = (lambda each, form=form: seconds(step(form, each.dtype)) for form in (ours, baseline))
+    return race(ours_at, baseline_at, backend, **errors)

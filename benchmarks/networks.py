@@ -1,63 +1,139 @@
-"""The paper-sized transformer, from points in memory to logits or to an optimiser step."""
+"""The paper-sized networks, from points in memory to logits or to an optimiser step, against their plain forms."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
+from unittest.mock import patch
 
+import numpy as np
 import torch
 
 from benchmarks.scene import MAP_SHAPE, Room
-from benchmarks.timing import Result, compare, seconds
+from benchmarks.timing import Result, checked_error, race, seconds
 from pipeline.devices import Backend
 from pipeline.models import build_model
 from pipeline.models.base import pinned
 from pipeline.models.losses import Criterion
-from pipeline.settings.schema import CrseSettings, LossSettings
+from pipeline.ops.edge_conv import edge_conv_reference
+from pipeline.ops.lift import DeviceLinks, lift_points
+from pipeline.records import Links, Sample
+from pipeline.settings.schema import CrseSettings, GacnetSettings, LossSettings, TrainingSettings
+from pipeline.training.learner import Learner
 
 CLASSES = 200
-STREAMING = CrseSettings()
-MATERIALISED = replace(STREAMING, attention="materialised")
+GACNET_MAPS = (15, 20, 576)  # MobileNetV3's
+Work = Callable[[], object]
 
 
 def inference(room: Room, backend: Backend) -> Result:
-    """One room, voxelising and lifting included, against the same network with materialised attention."""
-    return compare(*(seconds(inference_of(settings, room, backend), 3) for settings in (STREAMING, MATERIALISED)))
+    """One room, voxelising and lifting included, against materialised attention on per-point features."""
+
+    def logits(each: Backend, plain: bool) -> tuple[torch.Tensor, float]:
+        with _transformer(room, each, plain, rooms=1) as (network, samples):
+            network = network.for_inference(each)
+            with torch.inference_mode(), each.autocast():
+                return network(samples).logits, seconds(lambda: network(samples), 3)
+
+    exact = Backend(backend.device, torch.float32)
+    error = checked_error([logits(backend, False)[0]], [logits(exact, True)[0]], 0.03)
+    return race(lambda each: logits(each, False)[1], lambda each: logits(each, True)[1], backend, error=error)
 
 
-def crse_step(room: Room, backend: Backend) -> Result:
-    """A whole training step (four rooms on a GPU, one on a CPU), against materialised attention."""
-    times, notes = [], {}
-    for name, settings in ("ours", STREAMING), ("baseline", MATERIALISED):
-        if backend.device.type == "cuda":
-            torch.cuda.reset_peak_memory_stats()
-        times.append(seconds(step_of(settings, room, backend), 3))
-        if backend.device.type == "cuda":
-            notes[f"{name}_peak_gb"] = backend.peak_bytes() / 1e9
-    return compare(*times, **notes)
+def train_step(room: Room, backend: Backend) -> Result:
+    """A whole step of the training loop: four rooms on a GPU, one on a CPU."""
+    return race(*(partial(_crse_step, room, plain, partial(seconds, repeats=3)) for plain in (False, True)), backend)
 
 
-def inference_of(settings: CrseSettings, room: Room, backend: Backend) -> Callable[[], None]:
-    model = build_model(settings, CLASSES, MAP_SHAPE[2]).to(backend.device).eval()
-
-    def run() -> None:
-        with torch.inference_mode(), backend.autocast():
-            model([room.sample])
-
-    return run
+def train_memory(room: Room, backend: Backend) -> Result:
+    """The most that tensors hold during that step: its batch, the weights and the optimiser's state included."""
+    return race(*(partial(_crse_step, room, plain, None) for plain in (False, True)), backend, "GB")
 
 
-def step_of(settings: CrseSettings, room: Room, backend: Backend) -> Callable[[], None]:
-    model = build_model(settings, CLASSES, MAP_SHAPE[2]).to(backend.device)
-    criterion = Criterion(LossSettings(), torch.ones(CLASSES), torch.arange(CLASSES) > 1, settings.voxel_size)
-    criterion, optimiser = criterion.to(backend.device), torch.optim.AdamW(model.parameters(), fused=True)
-    samples = (
-        [pinned(room.sample)] * 4 if backend.device.type == "cuda" else [room.sample]
-    )  # as the loader hands them over
+def gacnet_step(room: Room, backend: Backend) -> Result:
+    """Sixteen blocks with the frozen RGB branch, against textbook EdgeConv and its `topk` search."""
+    whole, rng = room.sample, np.random.default_rng(0)
+    maps, samples = rng.normal(0, 0.04, (len(room.views), *GACNET_MAPS)).astype(np.float16), []
+    for centre in rng.choice(whole.xyz, 16):
+        rows = rng.choice(np.argsort(np.abs(whole.xyz - centre).max(1))[:8192], 1024, replace=False)
+        seen = whole.links.count[rows] > 0
+        links = Links(
+            seen.astype(np.uint16),
+            *(part[whole.links.first[rows[seen]]] for part in (whole.links.view, whole.links.uv)),
+        )
+        own = {name: getattr(whole, name)[rows] for name in ("xyz", "rgb", "normal", "label", "instance", "offset")}
+        samples.append(Sample(links=links, maps=maps, **own))
 
-    def run() -> None:
-        with backend.autocast():
-            output = model(samples)
-        torch.stack(list(criterion(output, samples).values())).sum().backward()
-        optimiser.step()
-        optimiser.zero_grad()
+    def step(plain: bool, each: Backend) -> float:
+        torch.manual_seed(0)
+        network = build_model(GacnetSettings(rgb="maps"), CLASSES, GACNET_MAPS[2])
+        learner = _learner(network, LossSettings(lovasz=0, prototype=0.5, frequency_weights=True), each)
+        with ExitStack() as stack:
+            if plain:
+                textbook = {"edge_conv": edge_conv_reference, "nearest_neighbours": _textbook_neighbours}
+                stack.enter_context(patch.multiple("pipeline.models.gacnet", **textbook))
+            return seconds(lambda: learner.step(0, samples), 3)
 
-    return run
+    return race(partial(step, False), partial(step, True), backend)
+
+
+@torch.no_grad()
+def _textbook_neighbours(x: torch.Tensor, sizes: list[int], k: int) -> torch.Tensor:
+    blocks = x.view(len(sizes), sizes[0], -1)
+    nearest = (2 * blocks @ blocks.mT - blocks.square().sum(2)[:, None]).topk(k).indices
+    return (nearest + sizes[0] * torch.arange(len(sizes), device=x.device)[:, None, None]).flatten(0, 1)
+
+
+@contextmanager
+def _transformer(
+    room: Room, backend: Backend, plain: bool, rooms: int
+) -> Iterator[tuple[torch.nn.Module, list[Sample]]]:
+    """The plain form's samples hold a cached feature for each point where ours hold the maps."""
+    torch.manual_seed(0)
+    network = build_model(CrseSettings(attention="materialised" if plain else "streaming"), CLASSES, MAP_SHAPE[2])
+    sample = room.sample
+    with ExitStack() as stack:
+        if plain:
+            features = lift_points(torch.as_tensor(sample.maps), DeviceLinks.of(sample.links, "cpu"), torch.float16)
+            sample = replace(sample, maps=features.numpy())
+            stack.enter_context(patch("pipeline.models.crse.tokens.lift_to_voxels", _mean_of_point_features))
+        yield (
+            network,
+            [pinned(sample) if backend.device.type == "cuda" else sample] * rooms,
+        )  # as the loader hands them over
+
+
+def _mean_of_point_features(samples, grid, points, dtype):
+    device = grid.coords.device
+    features = torch.cat([torch.as_tensor(each.maps).to(device, non_blocking=True).to(dtype) for each in samples])
+    seen = torch.cat([torch.as_tensor(each.links.count > 0, device=device) for each in samples]).to(dtype)
+    sums = torch.nn.functional.embedding_bag(points.order, features, points.start[:-1], mode="sum")
+    return sums.div_(points.sum(seen).clamp(min=1)[:, None])
+
+
+def _learner(network: torch.nn.Module, losses: LossSettings, backend: Backend) -> Learner:
+    criterion = Criterion(losses, torch.full((CLASSES,), 1000), torch.arange(CLASSES) > 1, 0.02)
+    return Learner(network, criterion, TrainingSettings(), 1000, backend)
+
+
+def _crse_step(room: Room, plain: bool, measure: Callable[[Work], float] | None, backend: Backend) -> float:
+    with _transformer(room, backend, plain, 4 if backend.device.type == "cuda" else 1) as (network, samples):
+        learner = _learner(network, LossSettings(), backend)
+        return measure(lambda: learner.step(0, samples)) if measure else _peak_bytes(learner, samples) / 1e9
+
+
+def _peak_bytes(learner: Learner, samples: list[Sample]) -> int:
+    learner.step(0, samples)
+    if learner.backend.device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats()
+        learner.step(0, samples)
+        return torch.cuda.max_memory_allocated()
+    with torch.profiler.profile(profile_memory=True) as profile:
+        learner.step(0, samples)
+    events = sorted(
+        (each for each in profile.profiler.kineto_results.events() if each.name() == "[memory]"),
+        key=lambda each: each.start_ns(),
+    )
+    batch = [value for each in samples for part in (each, each.links) for value in vars(part).values()]
+    resident = 3 * sum(each.nbytes for each in learner.parameters) + sum(getattr(each, "nbytes", 0) for each in batch)
+    return resident + int(np.cumsum([each.nbytes() for each in events]).max())

@@ -1,25 +1,87 @@
 """Caching maps and links, against caching a feature for every point as the paper does."""
 
+import io
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
-from benchmarks.scene import Room
-from benchmarks.timing import Result, checked_error, compare, seconds
+from benchmarks.encoding import SPEC, random_weights
+from benchmarks.scene import MAP_SHAPE, Room
+from benchmarks.timing import Result, checked_error, compare, race, seconds
+from pipeline.datasets.formats.sens import read_sens
 from pipeline.devices import Backend
+from pipeline.lifting.alignment import Aligner
+from pipeline.lifting.encoders import Encoder
 from pipeline.lifting.projection import link_points
+from pipeline.lifting.recorded import select_recorded
 from pipeline.ops.lift import DeviceLinks, lift_points
 from pipeline.records import Array, Camera, PatchMaps, View
-from pipeline.settings.schema import ProjectionSettings
+from pipeline.settings.schema import FrameSettings, ProjectionSettings, ViewSettings
 from pipeline.store.arrays import write_arrays
 from pipeline.store.artifacts import save
+from tests.support.files import write_sens
 
 SETTINGS = ProjectionSettings()
 PAPER_MB, PAPER_POINTS = 122.0, 150_000
+
+
+def prepare(room: Room, backend: Backend) -> Result:
+    """One scene from its .sens to the cache, with ViT-L/14. It takes a minute, so each form runs once after one image."""
+    import open_clip
+
+    weights, threads, found = random_weights(), torch.get_num_threads(), {}
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        recording = write_sens(folder / "scene.sens", [frame.load() for frame in room.frames])
+
+        def ours(each: Backend) -> float:
+            encoder = Encoder(SPEC, each, weights)
+            encoder.encode([room.views[0].image])
+            Aligner(room.mesh, room.frames, FrameSettings()).placed()
+            start = time.perf_counter()
+            frames = Aligner(room.mesh, read_sens(recording), FrameSettings()).placed()
+            views = select_recorded(room.mesh, frames, ViewSettings()).views
+            maps, links = (
+                encoder.encode([view.image for view in views]),
+                link_points(room.scan.xyz, views, SETTINGS, threads),
+            )
+            for name, record in ("views", views), ("maps", maps), ("links", links):
+                save(folder / name, record, {})
+            elapsed = time.perf_counter() - start
+            found["ours"] = lift_points(torch.as_tensor(maps.features), DeviceLinks.of(links, "cpu"), torch.float16)
+            return elapsed
+
+        model, _, transform = open_clip.create_model_and_transforms(
+            "ViT-L-14-336-quickgelu", image_resize_mode="squash"
+        )
+        model.load_state_dict(weights, strict=False)
+        visual, model.visual.output_tokens = model.visual.eval().to(backend.device), True
+
+        @torch.inference_mode()
+        def baseline(each: Backend) -> float:
+            def encode(views: list[View]) -> Tensor:
+                with each.autocast():
+                    pixels = torch.stack([transform(Image.open(io.BytesIO(view.image))) for view in views])
+                    return (
+                        F.normalize(visual(pixels.to(each.device))[1].float(), dim=2).unflatten(1, MAP_SHAPE[:2]).cpu()
+                    )
+
+            encode(room.views[:1])
+            start, frames = time.perf_counter(), read_sens(recording)
+            views = [frames[index].load() for index in np.linspace(0, len(frames) - 1, 32).round().astype(int)]
+            maps = torch.cat([encode(views[first : first + 4]) for first in range(0, len(views), 4)])
+            found[each.dtype] = dense_pooling(room.scan.xyz, views, maps).half()
+            write_arrays(folder / "features", {"features": found[each.dtype].numpy()}, {})
+            return time.perf_counter() - start
+
+        result = race(ours, baseline, backend)
+    return result | {"error": checked_error([found["ours"]], [found[torch.float32].float()], 0.05)}
 
 
 def projection(room: Room, _: Backend) -> Result:
@@ -37,7 +99,9 @@ def projection(room: Room, _: Backend) -> Result:
         baseline = seconds(
             lambda: write_arrays(entry, {"features": dense_pooling(xyz, views, maps).half().numpy()}, {}), 3
         )
-    return compare(ours, baseline, ratio_expanded=baseline / seconds(expanded), error=error)
+    return compare(
+        ours, baseline, ratio_equal=baseline / ours, ratio_expanded=baseline / seconds(expanded), error=error
+    )
 
 
 def cache_size(room: Room, _: Backend) -> Result:

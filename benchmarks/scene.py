@@ -26,6 +26,7 @@ class Room:
     frames: list[Frame]
     label: Array
     instance: Array
+    mesh: Scan  # the whole of it, with faces
 
     @cached_property
     def views(self) -> list[View]:
@@ -56,7 +57,7 @@ def _kitchen(folder: Path) -> Room:
 
     label = np.loadtxt(folder / "labels.txt", dtype=np.int32)
     scan = read_ply(folder / "mesh.ply").as_stored()
-    return Room("real kitchen", scan, read_frame_folder(folder / "frames"), label, label + 1)
+    return Room("real kitchen", scan, read_frame_folder(folder / "frames"), label, label + 1, scan)
 
 
 def _generated() -> Room:
@@ -64,7 +65,7 @@ def _generated() -> Room:
     cells = _cells(scan.xyz)
     inside = cells[:, 0] <= np.unique(cells, axis=0)[GENERATED_VOXELS, 0]
     part = Scan(scan.xyz[inside], scan.rgb[inside])
-    return Room("synthetic room", part, walk_through(scan), truth.label[inside], truth.instance[inside])
+    return Room("synthetic room", part, walk_through(scan), truth.label[inside], truth.instance[inside], scan)
 
 
 def _cells(xyz: Array) -> Array:

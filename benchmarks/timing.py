@@ -7,6 +7,8 @@ from typing import Any
 
 import torch
 
+from pipeline.devices import Backend
+
 Result = dict[str, Any]
 
 
@@ -21,6 +23,19 @@ def seconds(work: Callable[[], object], repeats: int = 5) -> float:
             torch.cuda.synchronize()
         times.append(time.perf_counter() - start)
     return statistics.median(times[1:])
+
+
+def race(
+    ours: Callable[[Backend], float],
+    baseline: Callable[[Backend], float],
+    backend: Backend,
+    unit: str = "s",
+    **notes: Any,
+) -> Result:
+    """`ratio` is the baseline in fp32 over ours in the default precision; `ratio_equal` has both in the default."""
+    exact = Backend(backend.device, torch.float32)
+    mine, plain = ours(backend), {each: baseline(each) for each in {backend, exact}}
+    return compare(mine, plain[exact], unit, ratio_equal=plain[backend] / mine, **notes)
 
 
 def compare(ours: float, baseline: float, unit: str = "s", **notes: Any) -> Result:

@@ -4,11 +4,11 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from pipeline.ops.gpu import attention, lift, sparse_conv
+from pipeline.ops.gpu import attention, discrepancy, lift, norm, sparse_conv
 
 TYPES = {
-    "*fp32": "tables penalties discrepancy log_sums by_levels d_penalties partial",
-    "*bf16": "qkv out grad d_qkv x weight d_out",
+    "*fp32": "tables penalties discrepancy log_sums by_levels d_penalties partial gain bias",
+    "*bf16": "qkv out grad d_qkv x weight d_out d_x features",
     "*fp16": "maps",
     "*i64": "link_start members start",
     "*i32": "tokens sizes neighbours",
@@ -23,6 +23,9 @@ KERNELS = [
     (sparse_conv.convolve_kernel, sparse_conv.constants(torch.bfloat16, 48, 48)),
     (sparse_conv.weight_kernel, sparse_conv.constants(torch.bfloat16, 48, 48)),
     (lift.lift_kernel, lift.constants(24, 24, 1024)),
+    (discrepancy.discrepancy_kernel, discrepancy.constants(torch.bfloat16, 1024)),
+    (norm.normalise_kernel, norm.constants(48, 1e-5)),
+    (norm.gradient_kernel, norm.constants(48, 1e-5)),
 ]
 
 for kernel, constants in KERNELS:

@@ -6,8 +6,8 @@ from support.tensors import error, random_grid, with_gradients
 from torch.nn import functional as F
 
 from pipeline.ops.sparse_conv import sparse_conv, strided_conv, transposed_conv
-from pipeline.ops.voxels import Grid
-from pipeline.ops.windows import partition
+from pipeline.ops.voxels import Grid, pack, search_neighbours
+from pipeline.ops.windows import Cut, partition
 
 
 def dense(grid, x, extent):
@@ -19,13 +19,13 @@ def at(volume, grid):
     return volume.permute(0, 2, 3, 4, 1)[tuple(grid.coords.T)]
 
 
-@pytest.mark.parametrize("count", [1, 30, 900])
+@pytest.mark.parametrize("count", [1, 30, 900, 9000])
 def test_neighbours_are_the_voxels_at_each_offset(count):
-    grid = random_grid(count, 7)
+    grid = random_grid(count, 7 if count < 9000 else 20)
     index = {tuple(row): place for place, row in enumerate(grid.coords.tolist())}
     steps = list(itertools.product((-1, 0, 1), repeat=3))
     wanted = [[index.get((b, x + i, y + j, z + k), len(grid)) for i, j, k in steps] for b, x, y, z in index]
-    assert grid.neighbours.tolist() == wanted
+    assert grid.neighbours.tolist() == search_neighbours(pack(grid.coords)).tolist() == wanted
 
 
 def test_sparse_conv_equals_the_dense_one_with_its_gradients():
@@ -55,7 +55,9 @@ def test_strided_and_transposed_convolutions_equal_the_dense_ones(stride):
 @pytest.mark.parametrize(("edge", "shift", "capacity"), [(5, 0, 32), (7, 3, 48), (16, 8, 64), (4, 2, 1), (5, 2, 999)])
 def test_windows_hold_every_token_once_and_split_cubes_evenly(edge, shift, capacity):
     grid = random_grid(4000, 16)
-    windows = partition(grid, edge, shift, capacity, torch.rand(len(grid), 3), None)
+    other = random_grid(50, 9)
+    others = [Cut(other, 3, 1, torch.rand(len(other), 3), None)] * 5  # more in all than share one sort
+    windows = partition([*others, Cut(grid, edge, shift, torch.rand(len(grid), 3), None), *others], capacity)[5]
     members = [row[:size] for row, size in zip(windows.tokens.tolist(), windows.sizes.tolist(), strict=True)]
     assert sorted(itertools.chain(*members)) == list(range(len(grid)))
     cube_of = [(b, *((value + shift) // edge for value in xyz)) for b, *xyz in grid.coords.tolist()]
@@ -70,13 +72,13 @@ def test_windows_hold_every_token_once_and_split_cubes_evenly(edge, shift, capac
 
 def test_an_overfull_cube_splits_into_octants():
     grid = Grid.holding(F.pad(torch.cartesian_prod(*[torch.arange(4)] * 3), (1, 0)))[0]
-    members = grid.coords[partition(grid, 4, 0, 8, torch.rand(64, 3), None).tokens.long()]
+    members = grid.coords[partition([Cut(grid, 4, 0, torch.rand(64, 3), None)], 8)[0].tokens.long()]
     assert (members.amax(1) - members.amin(1)).max() == 1
 
 
 def test_discrepancy_is_one_minus_cosine_and_zero_for_the_unseen():
     grid = Grid(torch.tensor([[0, 0, 0, z] for z in range(4)]))
     features = torch.tensor([[0.5, 0], [0, 2], [0, 0], [-1, 0]])
-    found = partition(grid, 5, 0, 32, torch.rand(4, 3), features).discrepancy[0]
+    found = partition([Cut(grid, 5, 0, torch.rand(4, 3), features)], 32)[0].discrepancy[0]
     wanted = torch.tensor([[0, 1, 0, 2], [1, 0, 0, 1], [0, 0, 0, 0], [2, 1, 0, 0.0]])
     assert torch.allclose(found, wanted, atol=1e-5)

@@ -14,6 +14,7 @@ from pipeline.ops.attention import StreamingAttention, materialised_attention
 from pipeline.ops.lift import DeviceLinks, lift_reference
 from pipeline.ops.sparse_conv import SparseConv, sparse_conv_reference
 from pipeline.ops.voxels import Groups
+from pipeline.ops.windows import discrepancy_reference
 
 pytest.importorskip("triton", reason="Triton is Linux only")
 from pipeline.ops import gpu
@@ -56,8 +57,28 @@ def test_lift_matches_the_reference(dtype):
     assert error(out, lift_reference(maps, links, groups.order, groups.start)) < LIMITS[dtype]
 
 
+@each_dtype
+@pytest.mark.parametrize("capacity", [20, 80])
+def test_discrepancy_matches_the_reference(capacity, dtype):
+    (qkv, *_), windows = attention_inputs(300, 4, capacity, 1, 8, TRITON_DEVICE)
+    features = (torch.randn(len(qkv), 100) * (torch.rand(len(qkv), 1) > 0.2)).to(TRITON_DEVICE, dtype)
+    filled = torch.arange(windows.tokens.shape[1], device=TRITON_DEVICE) < windows.sizes[:, None]
+    wanted = discrepancy_reference(windows.tokens, features.float()) * filled[:, None] * filled[:, :, None]
+    assert error(gpu.discrepancy.discrepancy(windows.tokens, windows.sizes, features), wanted) < LIMITS[dtype]
+
+
+@each_dtype
+@pytest.mark.parametrize("channels", [48, 384])
+def test_layer_norm_matches_torchs_with_all_gradients(channels, dtype, monkeypatch):
+    monkeypatch.setattr(gpu.norm, "BACKWARD_PROGRAMS", 2)
+    x, *rest = (torch.randn(shape).to(TRITON_DEVICE) + 1 for shape in [(101, channels), channels, channels])
+    found = with_gradients(lambda *tensors: gpu.norm.LayerNorm.apply(*tensors, 1e-5), x.to(dtype), *rest)
+    wanted = with_gradients(lambda x, *rest: torch.layer_norm(x, [channels], *rest), x.to(dtype).float(), *rest)
+    assert max(map(error, found, wanted)) < LIMITS[dtype]
+
+
 def test_every_kernel_compiles_for_ampere_and_hopper():
     script = Path(__file__).with_name("compile_triton.py")
     environment = os.environ | {"TRITON_INTERPRET": "0"}
     result = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
-    assert result.stdout.count(".target sm_80") == result.stdout.count(".target sm_90") == 5, result.stderr
+    assert result.stdout.count(".target sm_80") == result.stdout.count(".target sm_90") == 8, result.stderr

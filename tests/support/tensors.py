@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from pipeline.ops.voxels import Grid
-from pipeline.ops.windows import BINS, SIGNALS, partition
+from pipeline.ops.windows import BINS, SIGNALS, Cut, partition
 from pipeline.records import Links, Sample
 
 # With no GPU, conftest.py turns on Triton's interpreter, which runs the same kernels on CPU tensors.
@@ -32,7 +32,7 @@ def random_grid(count, extent, samples=2, device="cpu"):
 def attention_inputs(count, extent, capacity, heads, width, device="cpu"):
     grid = random_grid(count, extent, device=device)
     features = torch.randn(len(grid), 16) * (torch.rand(len(grid), 1) > 0.2)
-    windows = partition(grid, 5, 1, capacity, torch.rand(len(grid), 3).to(device), features.to(device))
+    windows = partition([Cut(grid, 5, 1, torch.rand(len(grid), 3).to(device), features.to(device))], capacity)[0]
     tensors = torch.randn(len(grid), 3, heads, width), torch.randn(SIGNALS, BINS, heads), 2 * torch.rand(heads)
     return [tensor.to(device) for tensor in tensors], windows
 

@@ -1,5 +1,6 @@
 """One k-d tree search that gives both a point's normal and its density (LT-CM-GACNet++, Eq. 1-2)."""
 
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -7,23 +8,27 @@ import numpy as np
 from pipeline.geometry.compiled import compiled
 from pipeline.records import Array
 
-QUERY_CHUNK = 1 << 17
+QUERY_CHUNK = 1 << 14
 
 
 def tree_of(xyz: Array) -> Any:
     from scipy.spatial import KDTree  # slow to import, and meshes render without it
 
-    return KDTree(xyz, balanced_tree=False, compact_nodes=False)
+    return KDTree(xyz, leafsize=24, balanced_tree=False, compact_nodes=False)
 
 
-def describe_neighbourhoods(xyz: Array, k: int) -> tuple[Array, Array]:
+def describe_neighbourhoods(xyz: Array, k: int, threads: int = 1) -> tuple[Array, Array]:
     """Each point's unsigned normal (P, 3), and its mean distance to its k neighbours (P,), the inverse of density."""
     tree, k = tree_of(xyz), min(k, len(xyz) - 1)
     axes, spacing = np.empty((len(xyz), 3), np.float32), np.empty(len(xyz), np.float32)
-    for first in range(0, len(xyz), QUERY_CHUNK):
+
+    def describe(first: int) -> None:
         chunk = tree.indices[first : first + QUERY_CHUNK]  # the tree's own order is kind to the cache
         distances, near = tree.query(xyz[chunk], range(1, k + 2))
         axes[chunk], spacing[chunk] = _flattest_axes(tree.data, near), distances.sum(1) / max(k, 1)
+
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(describe, range(0, len(xyz), QUERY_CHUNK)))
     return axes, spacing
 
 

@@ -32,7 +32,7 @@ class Predictor:
         network = build_model(card.experiment.model, len(card.labels.names), card.map_channels)
         with reading(folder / WEIGHTS, f"Restore it from a copy, or delete {folder} to train again."):
             network.load_state_dict(load_file(folder / WEIGHTS))
-        return Predictor(network.to(backend.device).eval(), card.experiment.model, card.labels, grouping, backend)
+        return Predictor(network.for_inference(backend), card.experiment.model, card.labels, grouping, backend)
 
     def predict(self, scene: Scene) -> Prediction:
         """Each of the scan's vertices takes the result of its nearest point."""

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from pipeline.ops.dense import compute_dtype
+from pipeline.devices import Backend
+from pipeline.ops.dense import Linear, compute_dtype
+from pipeline.ops.transfer import sent
 from pipeline.records import Array, Links, Sample
 
 Record = TypeVar("Record", Sample, Links)
@@ -44,12 +46,19 @@ class BaseNetwork(nn.Module):
         """The last layer, which has a row for each class."""
         raise NotImplementedError
 
+    def for_inference(self, backend: Backend) -> Self:
+        """Rounds the dense layers' weights once, as autocast would at every call. It cannot train afterwards."""
+        for layer in self.to(backend.device).eval().requires_grad_(False).modules():
+            if isinstance(layer, Linear):
+                layer.to(backend.dtype)
+        return self
+
     def load_pretrained(self) -> None:
         """Fetch published weights for the parts that have any."""
 
 
 def joined(arrays: Sequence[Array | None], device: torch.device) -> Tensor:
-    return torch.cat([torch.as_tensor(array, device=device) for array in arrays])
+    return torch.cat([sent(array, device) for array in arrays])
 
 
 def pinned(record: Record) -> Record:

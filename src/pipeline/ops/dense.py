@@ -11,12 +11,24 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from pipeline.ops.kernels import gpu_kernels_for
+
 MIN_ROWS = 256
 
 
 class Linear(nn.Linear):
     def forward(self, x: Tensor) -> Tensor:
         return linear(x, self.weight, self.bias)
+
+
+class LayerNorm(nn.LayerNorm):
+    def forward(self, x: Tensor) -> Tensor:
+        kernels = gpu_kernels_for(x)
+        return (
+            kernels.norm.LayerNorm.apply(x.contiguous(), self.weight, self.bias, self.eps)
+            if kernels
+            else super().forward(x)
+        )
 
 
 class GELU(nn.Module):

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from pipeline.ops.kernels import kernels_for
+from pipeline.ops.transfer import sent
 from pipeline.ops.voxels import starts_of
 from pipeline.records import UV_STEPS, Links
 
@@ -24,7 +25,7 @@ class DeviceLinks:
 
     @staticmethod
     def of(links: Links, device: torch.device | str) -> "DeviceLinks":
-        count, view, uv = (torch.as_tensor(part, device=device) for part in (links.count, links.view, links.uv))
+        count, view, uv = (sent(part, device) for part in (links.count, links.view, links.uv))
         return DeviceLinks(starts_of(count.long()), view, uv)
 
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from pipeline.ops.dense import compute_dtype, linear, product_into, row_pieces
-from pipeline.ops.kernels import kernels_for
+from pipeline.ops.kernels import gpu_kernels_for
 
 TILE_ELEMENTS = 1 << 20  # a gathered tile stays in the processor's cache
 
@@ -16,7 +16,7 @@ TILE_ELEMENTS = 1 << 20  # a gathered tile stays in the processor's cache
 def sparse_conv(x: Tensor, weight: Tensor, neighbours: Tensor) -> Tensor:
     """`x` is (n, C_in), `weight` is (27, C_in, C_out), and `neighbours` comes from `Grid.neighbours`."""
     dtype = compute_dtype(x)
-    kernels = kernels_for(x).sparse_conv if x.is_cuda and kernels_for(x) else Tiled
+    kernels = fused.sparse_conv if (fused := gpu_kernels_for(x)) else Tiled
     return SparseConv.apply(x.to(dtype).contiguous(), weight.to(dtype), neighbours, kernels)
 
 

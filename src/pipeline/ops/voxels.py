@@ -1,10 +1,12 @@
 """Sparse voxel grids. Several samples share one grid, told apart by a leading coordinate."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import torch
 from torch import Tensor
+
+from pipeline.ops.cpu.neighbours import walk_neighbours
 
 AXIS_BITS = 14
 MAX_EXTENT = (1 << AXIS_BITS) - 32  # voxels along an axis, less room for neighbours and window shifts
@@ -71,16 +73,16 @@ class Grid:
     @cached_property
     def neighbours(self) -> Tensor:
         """(n, 27) int32: the voxel at each offset of a 3x3x3 kernel, z fastest, or n where there is none."""
-        keys, n = pack(self.coords), len(self)
-        steps = torch.arange(-1, 2, device=keys.device)
-        columns = ((steps[:, None] << 2 * AXIS_BITS) + (steps << AXIS_BITS)).reshape(9, 1)
-        # A column's three voxels are adjacent in key order, so one search finds them all.
-        wanted = keys + (columns - 1)
-        at = torch.searchsorted(keys, wanted, out_int32=True)
-        padded = torch.nn.functional.pad(keys, (0, 1), value=-(1 << 62))
-        found = []
-        for _ in range(3):
-            hit = padded.index_select(0, at.view(-1)).view(9, n) == wanted
-            found.append(torch.where(hit, at, n))
-            at, wanted = at + hit, wanted.add_(1)
-        return torch.stack(found, 1).view(27, n).T.contiguous()
+        keys = pack(self.coords)
+        return walk_neighbours(keys, _neighbour_steps(keys.device)) if keys.is_cpu else search_neighbours(keys)
+
+
+def search_neighbours(keys: Tensor) -> Tensor:
+    wanted = keys[:, None] + _neighbour_steps(keys.device)
+    at = torch.searchsorted(keys, wanted, out_int32=True).clamp_(max=len(keys) - 1)
+    return torch.where(keys[at] == wanted, at, len(keys))
+
+
+@cache
+def _neighbour_steps(device: torch.device) -> Tensor:
+    return pack(torch.nn.functional.pad(torch.cartesian_prod(*3 * [torch.arange(-1, 2)]), (1, 0))).to(device)

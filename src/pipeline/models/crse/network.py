@@ -1,16 +1,17 @@
 """The encoder, the decoder and the heads."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pipeline.models.base import BaseNetwork, Output
-from pipeline.models.crse.attention import CrseAttention
+from pipeline.models.crse.attention import CrseAttention, fold_biases
 from pipeline.models.crse.tokens import Level, Tokens, tokenize
 from pipeline.models.heads import InstanceHead, mlp
-from pipeline.ops.dense import GELU, Linear
+from pipeline.ops.dense import GELU, LayerNorm, Linear
 from pipeline.ops.sparse_conv import sparse_conv, strided_conv, transposed_conv
 from pipeline.ops.windows import Windows
 from pipeline.records import Sample
@@ -27,12 +28,12 @@ class Network(BaseNetwork):
 
         self.stem = Stem(settings, map_channels)
         self.stages = nn.ModuleList(
-            nn.ModuleList(Block(width, heads, float(rate), settings) for rate in rates)
+            Stage(width, heads, rates.tolist(), settings)
             for width, heads, rates in zip(channels, settings.heads, drop_rates, strict=True)
         )
         self.downs = nn.ModuleList(Down(*step) for step in steps)
         self.ups = nn.ModuleList(Up(*step) for step in steps)
-        self.norm = nn.LayerNorm(channels[0])
+        self.norm = LayerNorm(channels[0])
         self.semantic_head = mlp(channels[0], channels[0], classes)
         self.instance_head = InstanceHead(channels[0], settings.voxel_size)
 
@@ -41,14 +42,15 @@ class Network(BaseNetwork):
         return self.semantic_head[-1]
 
     def forward(self, samples: Sequence[Sample]) -> Output:
-        tokens = tokenize(samples, self.settings, self.device, self.compute_dtype)
+        return self.run(tokenize(samples, self.settings, self.device, self.compute_dtype))
+
+    def run(self, tokens: Tokens) -> Output:
         x, skips = self.stem(tokens), []
         for stage, (blocks, level) in enumerate(zip(self.stages, tokens.levels, strict=True)):
             if stage:
                 skips.append(x)
                 x = self.downs[stage - 1](x, level)
-            for index, block in enumerate(blocks.children()):
-                x = block(x, level.windows[index % 2])
+            x = blocks(x, level)
         for stage in reversed(range(len(skips))):
             x = self.ups[stage](x, skips[stage], tokens.levels[stage], tokens.levels[stage + 1])
         x = self.norm(x)
@@ -86,27 +88,47 @@ class Stem(nn.Module):
         return F.relu(self.norm(x))
 
 
+class Stage(nn.ModuleList):
+    """Blocks on plain and shifted windows in turn. In training, each token skips each branch at its block's rate."""
+
+    def __init__(self, channels: int, heads: int, drop_rates: list[float], settings: CrseSettings) -> None:
+        super().__init__(Block(channels, heads, settings) for _ in drop_rates)
+        self.keep = nn.Buffer(1 - torch.tensor(drop_rates)[:, None, None, None], persistent=False)
+
+    def forward(self, x: Tensor, level: Level) -> Tensor:
+        blocks: list[Any] = list(self)
+        gates: Iterable[Sequence[Tensor | None]] = [(None, None)] * len(blocks)
+        if self.training:
+            kept = torch.rand(len(blocks), 2, len(x), 1, device=x.device) < self.keep
+            gates = (each.unbind() for each in (kept / self.keep).to(x.dtype))
+        biases = fold_biases([block.attention for block in blocks])
+        for index, (block, bias, gate) in enumerate(zip(blocks, biases, gates, strict=True)):
+            x = block(x, level.windows[index % 2], bias, gate)
+        return x
+
+
 class Block(nn.Module):
-    def __init__(self, channels: int, heads: int, drop_rate: float, settings: CrseSettings) -> None:
+    def __init__(self, channels: int, heads: int, settings: CrseSettings) -> None:
         super().__init__()
-        self.keep = 1 - drop_rate
-        self.attention_norm, self.attention = nn.LayerNorm(channels), CrseAttention(channels, heads, settings)
-        self.mlp_norm, self.mlp = nn.LayerNorm(channels), mlp(channels, 4 * channels, channels)
+        self.attention_norm, self.attention = LayerNorm(channels), CrseAttention(channels, heads, settings)
+        self.mlp_norm, self.mlp = LayerNorm(channels), mlp(channels, 4 * channels, channels)
 
-    def forward(self, x: Tensor, windows: Windows) -> Tensor:
-        x = self._add(x, self.attention(self.attention_norm(x), windows))
-        return self._add(x, self.mlp(self.mlp_norm(x)))
+    def forward(
+        self, x: Tensor, windows: Windows, bias: tuple[Tensor, Tensor], gates: Sequence[Tensor | None]
+    ) -> Tensor:
+        x = _add(x, self.attention(self.attention_norm(x), windows, *bias), gates[0])
+        return _add(x, self.mlp(self.mlp_norm(x)), gates[1])
 
-    def _add(self, x: Tensor, branch: Tensor) -> Tensor:
-        if not self.training or self.keep == 1:
-            return x + branch
-        return x + branch * branch.new_empty(len(x), 1).bernoulli_(self.keep).div_(self.keep)
+
+def _add(x: Tensor, branch: Tensor, gate: Tensor | None) -> Tensor:
+    with torch.autocast(x.device.type, enabled=False):
+        return x + branch if gate is None else torch.addcmul(x, branch, gate)
 
 
 class Down(nn.Module):
     def __init__(self, fine: int, coarse: int, stride: int) -> None:
         super().__init__()
-        self.norm, self.weight = nn.LayerNorm(fine), _kernel(stride**3, fine, coarse, fan_in=stride**2 * fine)
+        self.norm, self.weight = LayerNorm(fine), _kernel(stride**3, fine, coarse, fan_in=stride**2 * fine)
 
     def forward(self, x: Tensor, parent: Level) -> Tensor:
         return strided_conv(self.norm(x), self.weight, parent.slots, len(parent.grid))
@@ -117,8 +139,8 @@ class Up(nn.Module):
 
     def __init__(self, fine: int, coarse: int, stride: int) -> None:
         super().__init__()
-        self.norm, self.weight = nn.LayerNorm(coarse), _kernel(coarse, stride**3, fine, fan_in=coarse)
-        self.activate = nn.Sequential(nn.LayerNorm(fine), GELU())
+        self.norm, self.weight = LayerNorm(coarse), _kernel(coarse, stride**3, fine, fan_in=coarse)
+        self.activate = nn.Sequential(LayerNorm(fine), GELU())
         self.blend = _kernel(27, fine, fine, fan_in=9 * fine)
 
     def forward(self, x: Tensor, skip: Tensor, level: Level, parent: Level) -> Tensor:

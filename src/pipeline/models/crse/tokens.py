@@ -10,8 +10,9 @@ from torch.nn import functional as F
 from pipeline.errors import InputError
 from pipeline.models.base import joined
 from pipeline.ops.lift import DeviceLinks, lift
+from pipeline.ops.transfer import sent
 from pipeline.ops.voxels import MAX_EXTENT, Grid, Groups
-from pipeline.ops.windows import Windows, partition
+from pipeline.ops.windows import Cut, Windows, partition
 from pipeline.records import Sample
 from pipeline.settings.schema import CrseSettings
 
@@ -33,7 +34,7 @@ class Tokens:
 
 @torch.no_grad()
 def tokenize(samples: Sequence[Sample], settings: CrseSettings, device: torch.device, dtype: torch.dtype) -> Tokens:
-    positions = [torch.as_tensor(sample.xyz, device=device) for sample in samples]
+    positions = [sent(sample.xyz, device) for sample in samples]
     positions = [(xyz - xyz.amin(0)) / settings.voxel_size for xyz in positions]
     scaled = torch.cat([F.pad(xyz, (1, 0), value=index) for index, xyz in enumerate(positions)])
     if not scaled.max() < MAX_EXTENT:
@@ -48,18 +49,18 @@ def tokenize(samples: Sequence[Sample], settings: CrseSettings, device: torch.de
         columns.append(joined([sample.normal for sample in samples], device))
     seen = joined([sample.links.count > 0 for sample in samples], device).float()[:, None]
     sums = points.sum(torch.cat([*columns, seen, torch.ones_like(seen)], 1))
-    features = _lift(samples, grid, points, dtype) if settings.uses_maps else None
+    features = lift_to_voxels(samples, grid, points, dtype) if settings.uses_maps else None
     levels = _levels(grid, sums, features if settings.residual != "none" else None, settings)
     return Tokens(points.index, sums[:, :-1] / sums[:, -1:], features, levels)
 
 
-def _lift(samples: Sequence[Sample], grid: Grid, points: Groups, dtype: torch.dtype) -> Tensor:
+def lift_to_voxels(samples: Sequence[Sample], grid: Grid, points: Groups, dtype: torch.dtype) -> Tensor:
     device = grid.coords.device
     ends = grid.coords[:, 0].bincount().cumsum(0).tolist()
     features = torch.empty(len(grid), samples[0].maps.shape[3], dtype=dtype, device=device)  # type: ignore[union-attr]
     first_voxel = first_point = 0
     for sample, end in zip(samples, ends, strict=True):
-        maps, links = torch.as_tensor(sample.maps, device=device), DeviceLinks.of(sample.links, device)
+        maps, links = sent(sample.maps, device), DeviceLinks.of(sample.links, device)
         members = points.order[first_point : first_point + len(sample.xyz)] - first_point
         lift(maps, links, members, points.start[first_voxel : end + 1] - first_point, features[first_voxel:end])
         first_voxel, first_point = end, first_point + len(sample.xyz)
@@ -68,7 +69,7 @@ def _lift(samples: Sequence[Sample], grid: Grid, points: Groups, dtype: torch.dt
 
 def _levels(grid: Grid, sums: Tensor, features: Tensor | None, settings: CrseSettings) -> list[Level]:
     """`sums` holds totals over each voxel's points: colour in columns 3 to 5, then last the seen and all points."""
-    levels, slots = [], torch.empty(0)
+    cuts, grids, slots = list[Cut](), [], torch.empty(0)
     for stage, (edge, depth) in enumerate(zip(settings.window_edges, settings.depths, strict=True)):
         if stage:
             grid, children, slots = grid.coarsen(settings.strides[stage - 1])
@@ -77,12 +78,15 @@ def _levels(grid: Grid, sums: Tensor, features: Tensor | None, settings: CrseSet
                 shares = seen / sums[children.index, -2].clamp(min=1)
                 features = _weighted_sums(features, shares, children)
         rgb = (sums[:, 3:6] / sums[:, -1:] + 1) / 2
-        shifts = (0, edge // 2)[:depth]
-        windows = [partition(grid, edge, shift, settings.window_capacity, rgb, features) for shift in shifts]
-        if settings.residual == "l2":  # the distance between unit vectors follows from their cosine
-            windows = [replace(each, discrepancy=(2 * each.discrepancy).clamp(min=0).sqrt()) for each in windows]
-        levels.append(Level(grid, windows, slots))
-    return levels
+        grids.append((grid, slots))
+        cuts += [Cut(grid, edge, shift, rgb, features) for shift in (0, edge // 2)[:depth]]
+    windows = partition(cuts, settings.window_capacity)
+    if settings.residual == "l2":  # the distance between unit vectors follows from their cosine
+        windows = [replace(each, discrepancy=(2 * each.discrepancy).clamp(min=0).sqrt()) for each in windows]
+    return [
+        Level(grid, [own for own, cut in zip(windows, cuts, strict=True) if cut.grid is grid], slots)
+        for grid, slots in grids
+    ]
 
 
 def _weighted_sums(values: Tensor, weights: Tensor, groups: Groups) -> Tensor:

@@ -17,6 +17,7 @@ from pipeline.ops.windows import BINS, SIGNALS, Windows
 TILE = 32
 WARPS = 1  # a tile is small, and one warp needs no shared memory to reduce it
 BACKWARD_PROGRAMS = 2048
+VIEWS = ["penalties", "tokens", "sizes", "levels"]  # slices of larger tensors, which would compile once for each offset
 
 
 def constants(dtype: torch.dtype, heads: int, width: int) -> dict[str, int | str]:
@@ -69,7 +70,7 @@ def _bin_of_levels(device: torch.device) -> Tensor:
 
 
 @triton.jit
-def _tile(tokens, window, capacity, first, size, T: tl.constexpr):
+def window_tile(tokens, window, capacity, first, size, T: tl.constexpr):
     """A tile's slots in its window, their tokens, and which of them are filled."""
     slots = first + tl.arange(0, T)
     filled = slots < size
@@ -109,7 +110,7 @@ def _apart(discrepancy, window, capacity, i, i_filled, j, j_filled):
     return tl.load(at, i_filled[:, None] & j_filled[None, :], 0.0)
 
 
-@triton.jit(do_not_specialize=["capacity"])
+@triton.jit(do_not_specialize=["capacity"], do_not_specialize_on_alignment=VIEWS)
 def forward_kernel(
     qkv, tables, penalties, tokens, sizes, levels, discrepancy, capacity, out, log_sums,
     H: tl.constexpr, D: tl.constexpr, DP: tl.constexpr, T: tl.constexpr, PRECISION: tl.constexpr,
@@ -118,12 +119,12 @@ def forward_kernel(
     size, penalty, table = tl.load(sizes + window), tl.load(penalties + head), tables + head * 6 * 32
     qkv += head * D
     for first_query in range(0, size, T):
-        i, query, i_filled = _tile(tokens, window, capacity, first_query, size, T)
+        i, query, i_filled = window_tile(tokens, window, capacity, first_query, size, T)
         q = _load(qkv, query, i_filled, 3 * H * D, D, DP)
         peak = tl.full([T], -float("inf"), tl.float32)
         total, result = tl.zeros([T], tl.float32), tl.zeros([T, DP], tl.float32)
         for first_key in range(0, size, T):
-            j, key, j_filled = _tile(tokens, window, capacity, first_key, size, T)
+            j, key, j_filled = window_tile(tokens, window, capacity, first_key, size, T)
             k = _load(qkv + H * D, key, j_filled, 3 * H * D, D, DP)
             v = _load(qkv + 2 * H * D, key, j_filled, 3 * H * D, D, DP)
             apart = _apart(discrepancy, window, capacity, i, i_filled, j, j_filled)
@@ -175,7 +176,7 @@ def _accumulate(base, token, filled, value, started, stride: tl.constexpr, D: tl
     tl.store(at, value, mask)
 
 
-@triton.jit(do_not_specialize=["capacity", "window_count"])
+@triton.jit(do_not_specialize=["capacity", "window_count"], do_not_specialize_on_alignment=VIEWS)
 def backward_kernel(
     qkv, tables, penalties, tokens, sizes, levels, discrepancy, capacity, out, log_sums,
     grad, d_qkv, by_levels, d_penalties, window_count,
@@ -190,7 +191,7 @@ def backward_kernel(
     for window in range(program // H, window_count, tl.num_programs(0) // H):
         size = tl.load(sizes + window)
         for first_query in range(0, size, T):
-            i, query, i_filled = _tile(tokens, window, capacity, first_query, size, T)
+            i, query, i_filled = window_tile(tokens, window, capacity, first_query, size, T)
             q = _load(qkv, query, i_filled, 3 * H * D, D, DP)
             d_o = _load(grad + head * D, query, i_filled, H * D, D, DP)
             o = _load(out + head * D, query, i_filled, H * D, D, DP)
@@ -198,7 +199,7 @@ def backward_kernel(
             log_sum = tl.load(log_sums + query * H + head, i_filled, float("inf"))
             d_q = tl.zeros([T, DP], tl.float32)
             for first_key in range(0, size, T):
-                j, key, j_filled = _tile(tokens, window, capacity, first_key, size, T)
+                j, key, j_filled = window_tile(tokens, window, capacity, first_key, size, T)
                 k = _load(qkv + H * D, key, j_filled, 3 * H * D, D, DP)
                 v = _load(qkv + 2 * H * D, key, j_filled, 3 * H * D, D, DP)
                 apart = _apart(discrepancy, window, capacity, i, i_filled, j, j_filled)
