@@ -14,6 +14,14 @@ def test_pieces_give_the_plain_layer_with_its_gradients(rows):
     assert max(map(error, found, wanted)) < 2e-2
 
 
+@pytest.mark.parametrize("rows", [3, 5000])
+def test_a_gelu_before_the_layer_has_the_plain_gradients(rows):
+    inputs = torch.randn(rows, 24).bfloat16(), torch.randn(40, 24), torch.randn(40)
+    found = with_gradients(lambda *tensors: linear(*tensors, gelu_first=True), *inputs)
+    wanted = with_gradients(lambda x, *rest: F.linear(F.gelu(x), *rest), inputs[0].float(), *inputs[1:])
+    assert max(map(error, found, wanted)) < 2e-2
+
+
 @pytest.mark.parametrize("longest", [512, 1 << 30])
 def test_pieces_cover_every_row_with_few_shapes(longest):
     for count in torch.randint(1, 70_000, (50,)).tolist():

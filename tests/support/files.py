@@ -34,6 +34,9 @@ def write_ply(path, xyz, rgb=None, faces=(), encoding="binary_little_endian", **
     if encoding == "ascii":
         rows = [*vertices.tolist(), *([len(face), *face] for face in faces)]
         body = "".join(" ".join(map(str, row)) + "\n" for row in rows).encode()
+    elif isinstance(faces, np.ndarray):
+        layout = [("count", "u1"), ("corners", f"{order}i4", faces.shape[1:])]
+        body = vertices.tobytes() + np.rec.fromarrays([np.full(len(faces), faces.shape[1]), faces], layout).tobytes()
     else:
         body = vertices.tobytes() + b"".join(struct.pack(f"{order}B{len(face)}i", len(face), *face) for face in faces)
     return write(path, "\n".join([*header, "end_header\n"]).encode() + body)

@@ -10,6 +10,7 @@ from pipeline.records import Array, Camera, Scan
 
 NEAR = 0.05  # metres
 BACKGROUND = 255
+RUN = 64
 SPLAT_NEIGHBOURS = 8
 SPLAT_SCALE = 0.9  # radius over mean neighbour distance
 HOLE_REACH = 5  # radii within which points must surround a pixel to close it
@@ -17,30 +18,85 @@ MAX_SPLAT = 4  # times the median radius, so that a stray point hides nothing
 
 
 class Renderer:
-    def __init__(self, scan: Scan) -> None:
+    """Faces or points are taken in runs of their stored order, and a run outside the view costs nothing."""
+
+    def __init__(self, scan: Scan, threads: int = 1) -> None:
         self.scan = scan
-        if not len(scan.faces):
-            self.axes, spacing = describe_neighbourhoods(scan.xyz, SPLAT_NEIGHBOURS)
+        if len(scan.faces):
+            self.spheres = _bound_runs(scan.xyz, scan.faces)
+        else:
+            self.axes, spacing = describe_neighbourhoods(scan.xyz, SPLAT_NEIGHBOURS, threads)
             self.radii = SPLAT_SCALE * np.minimum(spacing, MAX_SPLAT * np.median(spacing))
+            self.spheres = _bound_runs(scan.xyz, np.arange(len(scan.xyz), dtype=np.int32)[:, None])
+            self.spheres[:, 3] += HOLE_REACH * self.radii.max()
 
     def render(self, pose: Array, camera: Camera) -> tuple[Array, Array]:
         """Colour (height, width, 3) uint8, and depth (height, width) float32 along the axis, 0 where nothing is hit."""
-        transform = world_to_camera(pose)
-        local = np.einsum("ij,nj->ni", transform[:, :3], self.scan.xyz) + transform[:, 3]
+        scan, transform = self.scan, world_to_camera(pose)
         rgb = np.full((camera.height, camera.width, 3), BACKGROUND, np.uint8)
         depth = np.full(rgb.shape[:2], np.inf, np.float32)
         intrinsics = np.array([camera.fx, camera.fy, camera.cx, camera.cy], np.float64)
-        if len(self.scan.faces):
-            face, weights = _cast_rays(local, self.scan.faces, intrinsics, depth)
+        shown = self._in_view(transform, camera)
+        if len(scan.faces):
+            face, weights = _cast_rays(scan.xyz, scan.faces, shown, transform, intrinsics, depth)
             hit = np.flatnonzero(face >= 0)
-            colours = surface_colours(self.scan, face.take(hit), weights.reshape(-1, 3).take(hit, 0))
-            rgb.reshape(-1, 3)[hit] = colours
+            rgb.reshape(-1, 3)[hit] = surface_colours(scan, face.take(hit), weights.reshape(-1, 3).take(hit, 0))
         else:
-            axes = np.einsum("ij,nj->ni", transform[:, :3], self.axes)
-            owner = _draw_splats(local, axes, self.radii, intrinsics, depth)
-            _close_holes(local, self.radii, intrinsics, depth, owner)
-            rgb[owner >= 0] = self.scan.rgb[owner[owner >= 0]]
+            local, radii = _moved(scan.xyz, shown, transform), self.radii[shown]
+            owner = _draw_splats(
+                local, _moved(self.axes, shown, transform * np.float32([1, 1, 1, 0])), radii, intrinsics, depth
+            )
+            _close_holes(local, radii, intrinsics, depth, owner)
+            rgb[owner >= 0] = scan.rgb[shown[owner[owner >= 0]]]
         return rgb, np.where(np.isfinite(depth), depth, np.float32(0))
+
+    def _in_view(self, transform: Array, camera: Camera) -> Array:
+        centres, radii = (
+            np.einsum("ij,nj->in", transform[:, :3], self.spheres[:, :3]) + transform[:, 3:],
+            self.spheres[:, 3],
+        )
+        inside = np.ones(len(radii), bool)
+        for axis, focal, middle, size in (
+            (0, camera.fx, camera.cx, camera.width),
+            (1, camera.fy, camera.cy, camera.height),
+        ):
+            slope = (max(middle, size - middle) + 1) / focal
+            inside &= np.abs(centres[axis]) - slope * centres[2] <= 1.02 * radii * np.hypot(1, slope)
+        items = (np.flatnonzero(inside).astype(np.int32)[:, None] * RUN + np.arange(RUN, dtype=np.int32)).ravel()
+        return items[: np.searchsorted(items, len(self.scan.faces) or len(self.scan.xyz))]
+
+
+@compiled
+def _bound_runs(xyz: Array, items: Array) -> Array:
+    """(runs, 4): a sphere's centre and radius around the vertices of each run of `items`."""
+    spheres = np.empty((-(-len(items) // RUN), 4))
+    for run in range(len(spheres)):
+        squares = 0.0
+        for axis in range(3):
+            low, high = np.inf, -np.inf
+            for vertex in items[run * RUN : (run + 1) * RUN].flat:
+                low, high = min(low, xyz[vertex, axis]), max(high, xyz[vertex, axis])
+            spheres[run, axis], squares = (low + high) / 2, squares + (high - low) ** 2
+        spheres[run, 3] = np.sqrt(squares) / 2
+    return spheres
+
+
+@compiled
+def _local(xyz: Array, index: int, t: Array) -> tuple[float, float, float]:
+    x, y, z = _row(xyz, index)
+    return (
+        t[0, 0] * x + t[0, 1] * y + t[0, 2] * z + t[0, 3],
+        t[1, 0] * x + t[1, 1] * y + t[1, 2] * z + t[1, 3],
+        t[2, 0] * x + t[2, 1] * y + t[2, 2] * z + t[2, 3],
+    )
+
+
+@compiled
+def _moved(xyz: Array, chosen: Array, t: Array) -> Array:
+    moved = np.empty((len(chosen), 3), np.float32)
+    for place, index in enumerate(chosen):
+        moved[place, 0], moved[place, 1], moved[place, 2] = _local(xyz, index, t)
+    return moved
 
 
 @compiled
@@ -61,16 +117,18 @@ def _row(xyz: Array, index: int) -> tuple[float, float, float]:
 
 
 @compiled
-def _cast_rays(xyz: Array, faces: Array, intrinsics: Array, depth: Array) -> tuple[Array, Array]:
+def _cast_rays(
+    xyz: Array, faces: Array, shown: Array, t: Array, intrinsics: Array, depth: Array
+) -> tuple[Array, Array]:
     """Each triangle is tried against the rays inside its bounds, which needs no clipping and leaves no cracks.
 
     Returns each pixel's face, or -1, and the weights of that face's corners.
     """
     owner, weights = np.full(depth.shape, -1, np.int32), np.empty((*depth.shape, 3), np.float32)
     fx, fy, cx, cy = intrinsics
-    for face in range(len(faces)):
+    for face in shown:
         i, j, k = faces[face, 0], faces[face, 1], faces[face, 2]
-        a, b, c = _row(xyz, i), _row(xyz, j), _row(xyz, k)
+        a, b, c = _local(xyz, i, t), _local(xyz, j, t), _local(xyz, k, t)
         near, far = max(min(a[2], b[2], c[2]), NEAR), max(a[2], b[2], c[2])
         if far < NEAR:
             continue

@@ -4,6 +4,7 @@ Neighbours merge, closest first, while the means of their two clusters agree; co
 border points from joining two objects that touch. Several tolerances give rival masks, and NMS keeps the best.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,7 +34,7 @@ class Objects:
 
 
 def group_objects(
-    xyz: Array, votes: Votes, has_objects: Array, settings: GroupingSettings, voxel_size: float
+    xyz: Array, votes: Votes, has_objects: Array, settings: GroupingSettings, voxel_size: float, threads: int = 1
 ) -> Objects:
     objectness = has_objects[votes.ranked[:, 0]] if votes.cues is None else votes.cues[:, -1]
     chosen = np.flatnonzero(objectness > settings.objectness)
@@ -47,7 +48,9 @@ def group_objects(
     if votes.cues is None:  # with no instance head, an object is a connected stretch of one class
         partitions = [connected(near_pairs(xyz[head], radius), votes.ranked[head, 0])]
     else:
-        partitions = _clustered(xyz[head], votes.cues[head], votes.block[head], weight, radius, settings.min_points)
+        partitions = _clustered(
+            xyz[head], votes.cues[head], votes.block[head], weight, radius, settings.min_points, threads
+        )
 
     evidence = (votes.probability[chosen] * has_objects[votes.ranked[chosen]] * objectness[chosen, None]).ravel()
     by_node = sparse.csr_array(
@@ -63,15 +66,28 @@ def group_objects(
     return Objects(instance, by_class[kept].argmax(1).astype(np.int32), score[kept].astype(np.float32))
 
 
-def _clustered(xyz: Array, cues: Array, block: Array, weight: Array, radius: float, min_points: int) -> list[Array]:
+def _clustered(
+    xyz: Array, cues: Array, block: Array, weight: Array, radius: float, min_points: int, threads: int
+) -> list[Array]:
     centre = xyz + cues[:, :3]
-    features = np.concatenate([centre / radius, cues[:, 3:-1] / EMBEDDING_TOLERANCE], 1).astype(np.float64)
-    edges = np.concatenate([near_pairs(xyz, radius), near_pairs(centre, radius)])
-    a, b = edges.T
-    # Edges between blocks come last, when each side is already whole, since only their centres compare.
-    edges = edges[np.argsort(np.square(features[a] - features[b]).sum(1) + 1e6 * (block[a] != block[b]), kind="stable")]
-    means = np.concatenate([xyz / radius, features], 1)
-    return [_merge(edges, means.copy(), weight.copy(), block, each, min_points) for each in TOLERANCES]
+    features = np.concatenate([centre / radius, cues[:, 3:-1] / EMBEDDING_TOLERANCE], 1)
+    means = np.concatenate([xyz / radius, features], 1, dtype=np.float32)
+    with ThreadPoolExecutor(threads) as pool:
+        edges = np.concatenate(list(pool.map(near_pairs, (xyz, centre), (radius, radius)))).astype(np.int32)
+        edges = edges.take(np.argsort(_edge_ranks(edges, means, block), kind="stable"), 0)
+        return list(
+            pool.map(lambda each: _merge(edges, means.copy(), weight.copy(), block, each, min_points), TOLERANCES)
+        )
+
+
+@compiled
+def _edge_ranks(edges: Array, means: Array, block: Array) -> Array:
+    """16 bits, which NumPy sorts by radix. Edges between blocks come last, when each side is already whole."""
+    ranks = np.empty(len(edges), np.uint16)
+    for edge, (a, b) in enumerate(edges):
+        gap = np.sqrt(_squared_gap(means, a, b, 3, means.shape[1]))
+        ranks[edge] = 32767 * gap / (gap + 1) + 32768 * (block[a] != block[b])
+    return ranks
 
 
 @compiled
@@ -89,8 +105,10 @@ def _merge(edges: Array, means: Array, size: Array, block: Array, tolerance: flo
     Means move as clusters grow, so the edges are walked twice. A third walk hands each scrap to a neighbour.
     """
     parent = np.arange(len(means))
+    edges, apart_still = edges.copy(), len(edges)
     for walk in range(3):
-        for edge in range(len(edges)):
+        count, apart_still = apart_still, 0
+        for edge in range(count):
             a, b = root_of(parent, edges[edge, 0]), root_of(parent, edges[edge, 1])
             if a == b:
                 continue
@@ -103,6 +121,9 @@ def _merge(edges: Array, means: Array, size: Array, block: Array, tolerance: flo
                 for axis in range(compared):
                     means[a, axis] += (means[b, axis] - means[a, axis]) * size[b] / (size[a] + size[b])
                 parent[b], size[a] = a, size[a] + size[b]
+            else:
+                edges[apart_still, 0], edges[apart_still, 1] = edges[edge, 0], edges[edge, 1]
+                apart_still += 1
     return np.array([root_of(parent, node) for node in range(len(parent))])
 
 

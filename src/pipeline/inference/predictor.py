@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import torch
 from safetensors.torch import load_file
 from torch import nn
 
@@ -41,6 +42,11 @@ class Predictor:
     def predict_points(self, scene: Scene) -> Prediction:
         votes = vote(self.network, scene, self.backend, self.settings.block_points)
         objects = group_objects(
-            scene.xyz, votes, np.array(self.labels.has_objects), self.grouping, self.settings.voxel_size
+            scene.xyz,
+            votes,
+            np.array(self.labels.has_objects),
+            self.grouping,
+            self.settings.voxel_size,
+            torch.get_num_threads(),
         )
         return Prediction(votes.ranked, votes.probability[:, 0], objects.instance, objects.label, objects.score)

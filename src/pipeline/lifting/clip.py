@@ -15,8 +15,26 @@ from pipeline.devices import Backend
 Weights = Mapping[str, Tensor]
 MEAN, STD = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
 HEAD_WIDTH = 64
+HEADS_AT_ONCE = 8
 SHARPNESS, CONTEXT_SHARE = 2.5, 0.35
 GELU_SLOPE = 1.702  # x sigmoid(1.702 x) is silu(1.702 x) / 1.702, and the layers on either side absorb the factors
+
+
+class Dense:
+    """On a CPU with bf16, oneDNN would otherwise rearrange the weights at every call, for a quarter of its time."""
+
+    def __init__(self, weight: Tensor, bias: Tensor) -> None:
+        self.is_packed = weight.is_cpu and weight.dtype == torch.bfloat16 and torch.cpu._is_avx512_bf16_supported()
+        self.weight, self.bias = (
+            torch.ops.mkldnn._reorder_linear_weight(weight, 1024) if self.is_packed else weight,
+            bias,
+        )
+
+    def __call__(self, x: Tensor, silu: bool = False) -> Tensor:
+        if self.is_packed:
+            return torch.ops.mkldnn._linear_pointwise(x, self.weight, self.bias, "swish" if silu else "none", [], "")
+        y = F.linear(x, self.weight, self.bias)
+        return F.silu(y, inplace=True) if silu else y
 
 
 class Block:
@@ -25,24 +43,28 @@ class Block:
             weight, bias = (weights[f"{prefix}{name}{part}"].to(backend.device) for part in ("weight", "bias"))
             return (weight if scale == 1 else weight * scale).to(backend.dtype), (bias * bias_scale).to(backend.dtype)
 
-        self.first_norm, self.qkv, self.project = pair("ln_1."), pair("attn.in_proj_"), pair("attn.out_proj.")
-        self.second_norm = pair("ln_2.")
-        self.widen, self.narrow = pair("mlp.c_fc.", GELU_SLOPE, GELU_SLOPE), pair("mlp.c_proj.", 1 / GELU_SLOPE)
+        self.first_norm, self.second_norm = pair("ln_1."), pair("ln_2.")
+        self.qkv, self.project = Dense(*pair("attn.in_proj_")), Dense(*pair("attn.out_proj."))
+        self.widen = Dense(*pair("mlp.c_fc.", GELU_SLOPE, GELU_SLOPE))
+        self.narrow = Dense(*pair("mlp.c_proj.", 1 / GELU_SLOPE))
 
     def __call__(self, x: Tensor, causal: bool = False) -> Tensor:
         return self.feed_forward(self.attend(*self.heads(x), causal=causal).add_(x))
 
     def feed_forward(self, x: Tensor) -> Tensor:
-        return F.linear(F.silu(F.linear(_norm(x, self.second_norm), *self.widen), inplace=True), *self.narrow).add_(x)
+        return self.narrow(self.widen(_norm(x, self.second_norm), silu=True)).add_(x)
 
     def heads(self, x: Tensor) -> tuple[Tensor, ...]:
         """Queries, keys and values, each (batch, heads, tokens, HEAD_WIDTH)."""
-        qkv = F.linear(_norm(x, self.first_norm), *self.qkv)
-        return qkv.unflatten(2, (3, -1, HEAD_WIDTH)).permute(2, 0, 3, 1, 4).unbind()
+        return self.qkv(_norm(x, self.first_norm)).unflatten(2, (3, -1, HEAD_WIDTH)).permute(2, 0, 3, 1, 4).unbind()
 
     def attend(self, q: Tensor, k: Tensor, v: Tensor, *, causal: bool = False) -> Tensor:
-        attended = F.scaled_dot_product_attention(q, k, v, is_causal=causal)
-        return F.linear(attended.transpose(1, 2).flatten(2), *self.project)
+        if self.qkv.is_packed and not causal:  # torch's fused attention leaves the bf16 units idle on AMD processors
+            parts = (each.contiguous().flatten(0, 1).split(HEADS_AT_ONCE) for each in (q * HEAD_WIDTH**-0.5, k, v))
+            attended = torch.cat([(a @ b.mT).softmax(2) @ c for a, b, c in zip(*parts, strict=True)]).view(q.shape)
+        else:
+            attended = F.scaled_dot_product_attention(q, k, v, is_causal=causal)
+        return self.project(attended.transpose(1, 2).flatten(2))
 
 
 class _Tower:

@@ -17,7 +17,7 @@ from pipeline.lifting.images import resized_pixels
 from pipeline.lifting.weights import published_file
 from pipeline.records import Array, PatchMaps
 
-BATCH_PIXELS = {"cpu": 400_000, "cuda": 8_000_000}
+BATCH_PIXELS = {"cpu": 250_000, "cuda": 8_000_000}
 
 
 class Encoder:

@@ -13,13 +13,15 @@ from pipeline.settings.schema import ProjectionSettings
 
 
 def link_points(xyz: Array, views: Sequence[View], settings: ProjectionSettings, threads: int = 1) -> Links:
+    xyz = np.asfortranarray(xyz)
     with ThreadPoolExecutor(threads) as pool:
         sightings = list(pool.map(lambda view: sight(xyz, view, settings.depth_tolerance), views))
 
     count = np.zeros(len(xyz), np.uint16)
     for seen, _ in sightings:
-        count[seen] += 1
-    links = Links(count, np.empty(count.sum(), np.uint16), np.empty((count.sum(), 2), np.uint16))
+        _tally(seen, count)
+    total = sum(len(seen) for seen, _ in sightings)
+    links = Links(count, np.empty(total, np.uint16), np.empty((total, 2), np.uint16))
     next_link = links.first
     for view, (seen, uv) in enumerate(sightings):
         _file_by_point(seen, uv, view, next_link, links.view, links.uv)
@@ -45,9 +47,16 @@ def _most_central(links: Links, views: Sequence[View]) -> Links:
 
 
 @compiled
+def _tally(seen: Array, count: Array) -> None:
+    for point in seen:
+        count[np.uint32(point)] += 1
+
+
+@compiled
 def _file_by_point(seen: Array, uv: Array, view: int, next_link: Array, all_views: Array, all_uv: Array) -> None:
     """One view's step of a counting sort."""
-    for index, point in enumerate(seen):
-        link = next_link[point]
+    for index in range(len(seen)):
+        point = np.uint32(seen[index])
+        link = np.uint64(next_link[point])
         all_views[link], all_uv[link, 0], all_uv[link, 1] = view, uv[index, 0], uv[index, 1]
         next_link[point] += 1

@@ -49,7 +49,7 @@ def select_recorded(scan: Scan, frames: Sequence[Frame], settings: ViewSettings)
 
 
 def coverage_sample(xyz: Array) -> Array:
-    return np.ascontiguousarray(xyz[:: -(-len(xyz) // COVERAGE_POINTS)])
+    return np.asfortranarray(xyz[:: -(-len(xyz) // COVERAGE_POINTS)])
 
 
 def _spread_evenly(frames: Sequence[Frame], count: int, decoder: "_Decoder") -> tuple[list[View], int]:

@@ -11,6 +11,7 @@ from pipeline.errors import InputError
 from pipeline.geometry.neighbours import describe_neighbourhoods
 from pipeline.geometry.poses import look_at
 from pipeline.geometry.rendering import Renderer
+from pipeline.geometry.sampling import one_per_cell
 from pipeline.geometry.surface import face_normals, sample_surface
 from pipeline.geometry.upright import Patches
 from pipeline.geometry.viewpoints import find_viewpoints
@@ -28,6 +29,7 @@ RING = 0.8  # of the way from the room's centre to its walls
 MIN_COVERAGE = 0.05  # of the points, for a view of the ring to be kept
 MIN_RING_COVERAGE = 0.75
 FULL_RING = 16  # fewer views than this are not expected to cover a room
+DENSE, FINEST = 500_000, 0.01  # a scan of more points is rendered from those that a pixel can tell apart
 GREYS = 175, 140, 215  # of surfaces that face x, y and z
 GRID_CELLS = 200_000
 CLEARANCE = 2  # cells between a camera and any surface; narrower gaps do not connect free space
@@ -52,7 +54,13 @@ def render_virtual(scan: Scan, settings: ViewSettings, threads: int = 1) -> Sele
 
 class _Studio:
     def __init__(self, scan: Scan, threads: int) -> None:
-        self.renderer, self.threads = Renderer(scan if scan.has_colour else plastered(scan)), threads
+        if len(scan.xyz) > DENSE and scan.texels is None:
+            spacing = max(FINEST, np.sqrt(Patches.of(scan).area / DENSE / 8))
+            kept = one_per_cell(scan.xyz, spacing)[0]  # which also sorts them by place
+            scan = (
+                Scan(scan.xyz[kept], scan.rgb[kept]) if not len(scan.faces) or 3 * len(kept) < len(scan.xyz) else scan
+            )
+        self.renderer, self.threads = Renderer(scan if scan.has_colour else plastered(scan), threads), threads
 
     def shoot(self, poses: list[Array], camera: Camera) -> list[View]:
         def one(index: int, pose: Array) -> View:

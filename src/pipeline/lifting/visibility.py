@@ -9,6 +9,8 @@ from pipeline.geometry.poses import rays_of, world_to_camera
 from pipeline.records import UV_STEPS, Array, Camera, View
 
 LENSES = ("pinhole", "opencv", "fisheye")
+Parameters = tuple[float, ...]
+RUN = 128
 CAST_WIDTH = 800  # pixels across a ray-cast depth map
 MAX_TANGENT = 2.5  # of its half angle, as a fisheye can reach 90 degrees
 
@@ -42,18 +44,20 @@ def pixels_under(sensor: Camera, camera: Camera, image: Array) -> Array:
     return found.reshape(sensor.height, sensor.width, *image.shape[2:])
 
 
-def _parameters(camera: Camera) -> tuple[float, ...]:
+def _parameters(camera: Camera) -> Parameters:
     sizes = camera.fx, camera.fy, camera.cx, camera.cy, camera.width, camera.height
     return tuple(map(float, (*sizes, LENSES.index(camera.lens), *camera.distortion)))
 
 
 def sight(xyz: Array, view: View, tolerance: float) -> tuple[Array, Array]:
+    """The seen points, and their places in the colour image. Transposed, `xyz` should be contiguous."""
     cameras = _parameters(view.depth_camera), _parameters(view.color_camera)
-    return _visible(np.ascontiguousarray(xyz), world_to_camera(view.pose), view.depth, *cameras, tolerance)
+    x, y, z = np.ascontiguousarray(xyz.T, np.float32)
+    return _visible(x, y, z, world_to_camera(view.pose), np.ascontiguousarray(view.depth).ravel(), *cameras, tolerance)
 
 
 @compiled
-def _pixel(x: float, y: float, camera: tuple[float, ...]) -> tuple[float, float]:
+def _pixel(x: float, y: float, camera: Parameters) -> tuple[float, float]:
     fx, fy, cx, cy, _, _, lens, k1, k2, k3, k4 = camera
     r2 = x * x + y * y
     if lens == 1:  # k3 and k4 hold p1 and p2
@@ -68,7 +72,7 @@ def _pixel(x: float, y: float, camera: tuple[float, ...]) -> tuple[float, float]
 
 
 @compiled
-def _through_lens(x: Array, y: Array, camera: tuple[float, ...]) -> Array:
+def _through_lens(x: Array, y: Array, camera: Parameters) -> Array:
     pixels = np.empty((len(x), 2))
     for ray in range(len(x)):
         pixels[ray, 0], pixels[ray, 1] = _pixel(x[ray], y[ray], camera)
@@ -76,47 +80,35 @@ def _through_lens(x: Array, y: Array, camera: tuple[float, ...]) -> Array:
 
 
 @compiled
-def _in_frustum(xyz: Array, t: Array, sensor: tuple[float, ...], inside: Array) -> int:
-    """List the points that may fall in the image, with a pixel to spare. Most do not, so this loop has no branch."""
-    fx, fy, cx, cy, width, height = sensor[:6]
-    left, right = np.float32((-1.5 - cx) / fx), np.float32((width + 0.5 - cx) / fx)
-    top, bottom = np.float32((-1.5 - cy) / fy), np.float32((height + 0.5 - cy) / fy)
-    (a, b, c, d), (e, f, g, h), (i, j, k, m) = t[0], t[1], t[2]
-    flat, flags = xyz.reshape(-1), np.empty(len(xyz), np.uint8)
-    for point in range(len(flags)):
-        px, py, pz = flat[3 * point], flat[3 * point + 1], flat[3 * point + 2]
-        x, y, z = a * px + b * py + c * pz + d, e * px + f * py + g * pz + h, i * px + j * py + k * pz + m
-        flags[point] = (x > left * z) & (x < right * z) & (y > top * z) & (y < bottom * z)
-    count = np.uint64(0)
-    for point in range(len(flags)):
-        inside[count] = point
-        count += flags[point]
-    return int(count)
-
-
-@compiled
 def _visible(
-    xyz: Array, t: Array, depth: Array, sensor: tuple[float, ...], camera: tuple[float, ...], tolerance: float
+    xs: Array, ys: Array, zs: Array, t: Array, depth: Array, sensor: Parameters, camera: Parameters, tolerance: float
 ) -> tuple[Array, Array]:
-    """The seen points, and their places in the colour image."""
-    points, uv = np.empty(len(xyz), np.int32), np.empty((len(xyz), 2), np.uint16)
-    count = 0
-    inside = np.empty(len(xyz), np.uint32)
-    for point in inside[: _in_frustum(xyz, t, sensor, inside)]:
-        px, py, pz = xyz[point, 0], xyz[point, 1], xyz[point, 2]
-        z = t[2, 0] * px + t[2, 1] * py + t[2, 2] * pz + t[2, 3]
-        if z <= 0:
+    """A run of points is projected by a loop that has no branch, and so vectorises. Most runs then miss the image."""
+    points, uv, count = np.empty(len(xs) + 1, np.int32), np.empty((len(xs) + 1, 2), np.uint16), np.uint64(0)
+    (a, b, c, d), (e, f, g, h), (i, j, k, m) = t[0], t[1], t[2]
+    fx, fy, cx, cy, width, height = np.array([*sensor[:2], sensor[2] + 0.5, sensor[3] + 0.5, *sensor[4:6]], np.float32)
+    across, down, ahead = np.empty((3, RUN), np.float32)
+    pixel, inside, hits = np.empty(RUN, np.int32), np.empty(RUN, np.uint8), np.empty(RUN + 1, np.uint16)
+    for first in range(0, len(xs), RUN):
+        run_x, run_y, run_z, any_inside = xs[first : first + RUN], ys[first : first + RUN], zs[first : first + RUN], 0
+        for at in range(len(run_x)):
+            px, py, pz = run_x[at], run_y[at], run_z[at]
+            z = i * px + j * py + k * pz + m
+            x, y = (a * px + b * py + c * pz + d) / z, (e * px + f * py + g * pz + h) / z
+            column, row = fx * x + cx, fy * y + cy
+            within = (z > 0) & (column >= 0) & (column < width) & (row >= 0) & (row < height)
+            across[at], down[at], ahead[at], inside[at] = x, y, z, within
+            pixel[at] = np.int32(row) * np.int32(width) + np.int32(column) if within else 0
+            any_inside |= within
+        if not any_inside:
             continue
-        x = (t[0, 0] * px + t[0, 1] * py + t[0, 2] * pz + t[0, 3]) / z
-        y = (t[1, 0] * px + t[1, 1] * py + t[1, 2] * pz + t[1, 3]) / z
-        column, row = sensor[0] * x + sensor[2] + 0.5, sensor[1] * y + sensor[3] + 0.5
-        if not (0 <= column < depth.shape[1] and 0 <= row < depth.shape[0]):
-            continue
-        measured = depth[np.uint32(row), np.uint32(column)] * 0.001
-        if measured > 0 and abs(z - measured) < tolerance:
-            u, v = _pixel(x, y, camera)
-            u, v = (u + 0.5) / camera[4], (v + 0.5) / camera[5]
-            if 0 <= u < 1 and 0 <= v < 1:
-                points[count], uv[count, 0], uv[count, 1] = point, u * UV_STEPS + 0.5, v * UV_STEPS + 0.5
-                count += 1
+        found = np.uint64(0)
+        for at in range(len(run_x)):
+            measured, hits[found] = depth[np.uint32(pixel[at])], at
+            found += np.uint64(inside[at] & (measured > 0) & (abs(ahead[at] - measured * 0.001) < tolerance))
+        for at in hits[:found]:
+            u, v = _pixel(across[at], down[at], camera)
+            u, v = (u + 0.5) * (1 / camera[4]), (v + 0.5) * (1 / camera[5])
+            points[count], uv[count, 0], uv[count, 1] = first + at, int(u * UV_STEPS + 0.5), int(v * UV_STEPS + 0.5)
+            count += np.uint64((u >= 0) & (u < 1) & (v >= 0) & (v < 1))
     return points[:count].copy(), uv[:count].copy()

@@ -17,8 +17,8 @@ MIN_ROWS = 256
 
 
 class Linear(nn.Linear):
-    def forward(self, x: Tensor) -> Tensor:
-        return linear(x, self.weight, self.bias)
+    def forward(self, x: Tensor, gelu_first: bool = False) -> Tensor:
+        return linear(x, self.weight, self.bias, gelu_first)
 
 
 class LayerNorm(nn.LayerNorm):
@@ -32,7 +32,8 @@ class LayerNorm(nn.LayerNorm):
 
 
 class GELU(nn.Module):
-    def forward(self, x: Tensor) -> Tensor:
+    @staticmethod
+    def forward(x: Tensor) -> Tensor:
         return NativeGelu.apply(x) if x.is_cpu else F.gelu(x)
 
 
@@ -41,11 +42,11 @@ def compute_dtype(x: Tensor) -> torch.dtype:
     return torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else x.dtype
 
 
-def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, gelu_first: bool = False) -> Tensor:
     dtype = compute_dtype(x)
     if not x.is_cpu or x.ndim != 2 or dtype == torch.float32:
-        return F.linear(x, weight, bias)
-    return PiecewiseLinear.apply(x.to(dtype), weight, bias)
+        return F.linear(GELU.forward(x) if gelu_first else x, weight, bias)
+    return PiecewiseLinear.apply(x.to(dtype), weight, bias, gelu_first)
 
 
 def row_pieces(x: Tensor, longest: int = 1 << 30, fill: int = 0) -> Iterator[tuple[slice, Tensor]]:
@@ -69,13 +70,15 @@ def product_into(out: Tensor, piece: Tensor, weight: Tensor, bias: Tensor | None
 
 
 class PiecewiseLinear(torch.autograd.Function):
+    """A GELU before it is computed again in the backward pass, as its output is a block's largest tensor."""
+
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, gelu_first: bool) -> Tensor:
         weight, bias = weight.to(x.dtype), None if bias is None else bias.to(x.dtype)
         ctx.save_for_backward(x, weight)
-        out = x.new_empty(len(x), len(weight))
+        ctx.gelu_first, out = gelu_first, x.new_empty(len(x), len(weight))
         for rows, piece in row_pieces(x):
-            product_into(out[rows], piece, weight.T, bias)
+            product_into(out[rows], _gelu(piece) if gelu_first else piece, weight.T, bias)
         return out
 
     @staticmethod
@@ -83,23 +86,33 @@ class PiecewiseLinear(torch.autograd.Function):
         x, weight = ctx.saved_tensors
         d_x, d_weight = x.new_empty(x.shape) if ctx.needs_input_grad[0] else None, torch.zeros(weight.shape)
         for (rows, piece), (_, inputs) in zip(row_pieces(grad.contiguous()), row_pieces(x), strict=True):
-            d_weight += piece.T @ inputs
+            d_weight += piece.T @ (_gelu(inputs) if ctx.gelu_first else inputs)
             if d_x is not None:
                 product_into(d_x[rows], piece, weight)
-        return d_x, d_weight, grad.sum(0).float() if ctx.needs_input_grad[2] else None
+        if d_x is not None and ctx.gelu_first:
+            d_x = _gelu_backward(d_x, x)
+        return d_x, d_weight, grad.sum(0).float() if ctx.needs_input_grad[2] else None, None
 
 
 class NativeGelu(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor) -> Tensor:
         ctx.save_for_backward(x)
-        with _without_onednn():
-            return F.gelu(x)
+        return _gelu(x)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> Tensor:
-        with _without_onednn():
-            return torch.ops.aten.gelu_backward(grad, *ctx.saved_tensors)
+        return _gelu_backward(grad, *ctx.saved_tensors)
+
+
+def _gelu(x: Tensor) -> Tensor:
+    with _without_onednn():
+        return F.gelu(x)
+
+
+def _gelu_backward(grad: Tensor, x: Tensor) -> Tensor:
+    with _without_onednn():
+        return torch.ops.aten.gelu_backward(grad, x)
 
 
 def _without_onednn() -> Any:

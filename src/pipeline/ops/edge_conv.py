@@ -35,6 +35,8 @@ def nearest_neighbours(x: Tensor, sizes: Sequence[int], k: int) -> Tensor:
 
 def edge_conv(x: Tensor, neighbours: Tensor, weight: Tensor, norm: nn.BatchNorm1d) -> Tensor:
     """`weight` is (C_out, 2 C_in), over [x_i, x_j - x_i]."""
+    if not x.is_cpu:  # a GPU waits for launches and not for memory, and the plain form has fewer
+        return edge_conv_reference(x, neighbours, weight, norm)
     own, relative = weight.chunk(2, 1)
     sign = torch.where(norm.weight < 0, -1.0, 1.0)
     # Flipping the channels whose scale is negative turns every minimum into a maximum.
@@ -42,12 +44,12 @@ def edge_conv(x: Tensor, neighbours: Tensor, weight: Tensor, norm: nn.BatchNorm1
     if norm.training:
         centre_mean, other_mean = centre.detach().mean(0), other.detach().mean(0)
         centre, other = centre - centre_mean, other - other_mean  # keeps the variance from cancelling
-        largest, total = _max_and_sum(other, neighbours)
+        largest, total = edges.MaxAndSum.apply(other, neighbours)
         mean, variance = _edge_moments(centre, other, total, neighbours)
         _track(norm, (mean + centre_mean + other_mean) * sign, variance, neighbours.numel())
     else:
         assert norm.running_mean is not None and norm.running_var is not None
-        largest, _ = _max_and_sum(other, neighbours)
+        largest, _ = edges.MaxAndSum.apply(other, neighbours)
         mean, variance = norm.running_mean * sign, norm.running_var
     scale = norm.weight * sign * torch.rsqrt(variance + norm.eps)
     return F.leaky_relu(torch.addcmul(norm.bias - mean * scale, centre + largest, scale), SLOPE)
@@ -73,9 +75,3 @@ def _track(norm: Any, mean: Tensor, variance: Tensor, count: int) -> None:
     norm.running_mean.lerp_(mean, norm.momentum)
     norm.running_var.lerp_(variance * count / (count - 1), norm.momentum)
     norm.num_batches_tracked += 1
-
-
-def _max_and_sum(values: Tensor, neighbours: Tensor) -> tuple[Tensor, Tensor]:
-    if values.is_cpu:
-        return edges.MaxAndSum.apply(values, neighbours)
-    return F.embedding_bag(neighbours, values, mode="max"), F.embedding_bag(neighbours, values, mode="sum")

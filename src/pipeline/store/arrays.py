@@ -20,6 +20,8 @@ from pipeline.errors import InputError
 from pipeline.records import Array
 from pipeline.store.files import FORMAT_VERSION, atomically, require_version
 
+RUN_AGAIN = "Run again to remake it."
+
 
 def write_arrays(
     path: Path, arrays: Mapping[str, Array], notes: dict[str, Any], compress: Collection[str] = ()
@@ -40,7 +42,21 @@ def write_arrays(
             archive.writestr(name, buffer.as_numpy_array().data)
 
 
-def read_arrays(path: Path, remedy: str = "Run again to remake it.") -> tuple[dict[str, Array], dict[str, Any]]:
+def read_arrays(path: Path, remedy: str = RUN_AGAIN) -> tuple[dict[str, Array], dict[str, Any]]:
+    members, attributes = _whole_members(path, remedy)
+    store = MemoryStore({name: Buffer.from_bytes(data) for name, data in members.items()}, read_only=True)
+    arrays = {
+        name: np.asarray(zarr.open_array(store, path=name, zarr_format=3, mode="r")[...])
+        for name in attributes["arrays"]
+    }
+    return arrays, attributes["notes"]
+
+
+def read_notes(path: Path) -> dict[str, Any]:
+    return _whole_members(path, RUN_AGAIN)[1]["notes"]
+
+
+def _whole_members(path: Path, remedy: str) -> tuple[dict[str, bytes], dict[str, Any]]:
     """A damaged store is deleted, so that the next run makes it again."""
     try:
         members, attributes = _read_members(path)
@@ -50,12 +66,7 @@ def read_arrays(path: Path, remedy: str = "Run again to remake it.") -> tuple[di
         path.unlink(missing_ok=True)
         raise InputError(f"The cached file {path} was damaged ({error}) and is now deleted. {remedy}") from error
     require_version(attributes["format_version"], path)
-    store = MemoryStore({name: Buffer.from_bytes(data) for name, data in members.items()}, read_only=True)
-    arrays = {
-        name: np.asarray(zarr.open_array(store, path=name, zarr_format=3, mode="r")[...])
-        for name in attributes["arrays"]
-    }
-    return arrays, attributes["notes"]
+    return members, attributes
 
 
 def _read_members(path: Path) -> tuple[dict[str, bytes], dict[str, Any]]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.errors import InputError
 from pipeline.records import NO_LABEL, Array, Camera, Prediction, View
-from pipeline.store.arrays import read_arrays, write_arrays
+from pipeline.store.arrays import read_arrays, read_notes, write_arrays
 from pipeline.store.tables import read_table, write_table
 
 Record = TypeVar("Record")
@@ -49,7 +49,7 @@ def load(path: Path, kind: type[Record]) -> Record:
 def notes_if_whole(path: Path) -> Notes | None:
     """The notes of an artifact that exists and passes its checksums."""
     try:
-        notes = (read_table if path.suffix == ".parquet" else read_arrays)(path)[1]
+        notes = read_table(path)[1] if path.suffix == ".parquet" else read_notes(path)
     except InputError:
         return None
     return {key: value for key, value in notes.items() if key != "cameras"}

@@ -47,7 +47,7 @@ class _Shapes:
 
 def describe_regions(points: Points, views: Sequence[View], links: Links, encoder: Encoder) -> tuple[Regions, Array]:
     """The regions, and each point's region. The points must be evenly spaced."""
-    normal, distance = describe_neighbourhoods(points.xyz, NEIGHBOURS)
+    normal, distance = describe_neighbourhoods(points.xyz, NEIGHBOURS, torch.get_num_threads())
     area = area_of_points(np.minimum(distance, 3 * np.median(distance)), NEIGHBOURS)
     spacing = float(np.sqrt(np.median(area))) + 1e-9
     pairs = near_pairs(points.xyz, REACH * spacing)

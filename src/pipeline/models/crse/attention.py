@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from pipeline.models.heads import mlp
+from pipeline.models.heads import Mlp
 from pipeline.ops.attention import materialised_attention, window_attention
 from pipeline.ops.dense import Linear
 from pipeline.ops.windows import BINS, SIGNALS, Windows
@@ -27,7 +27,7 @@ class CrseAttention(nn.Module):
         self.readout = nn.Parameter(torch.randn(LATENT, heads))  # w_h
         used = [settings.geometry_bias] * 3 + [settings.color_bias] * 3
         self.used = nn.Buffer(torch.tensor(used).float()[:, None, None], persistent=False)
-        self.residual_mlp = mlp(1, LATENT, heads) if settings.residual == "mlp" else None
+        self.residual_mlp = Mlp(1, LATENT, heads) if settings.residual == "mlp" else None
 
         form = settings.coefficient
         fixed = form if not isinstance(form, str) else INITIAL_COEFFICIENT

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from pipeline.models.base import BaseNetwork, Output
 from pipeline.models.crse.attention import CrseAttention, fold_biases
 from pipeline.models.crse.tokens import Level, Tokens, tokenize
-from pipeline.models.heads import InstanceHead, mlp
+from pipeline.models.heads import InstanceHead, Mlp
 from pipeline.ops.dense import GELU, LayerNorm, Linear
 from pipeline.ops.sparse_conv import sparse_conv, strided_conv, transposed_conv
 from pipeline.ops.windows import Windows
@@ -34,7 +34,7 @@ class Network(BaseNetwork):
         self.downs = nn.ModuleList(Down(*step) for step in steps)
         self.ups = nn.ModuleList(Up(*step) for step in steps)
         self.norm = LayerNorm(channels[0])
-        self.semantic_head = mlp(channels[0], channels[0], classes)
+        self.semantic_head = Mlp(channels[0], channels[0], classes)
         self.instance_head = InstanceHead(channels[0], settings.voxel_size)
 
     @property
@@ -111,7 +111,7 @@ class Block(nn.Module):
     def __init__(self, channels: int, heads: int, settings: CrseSettings) -> None:
         super().__init__()
         self.attention_norm, self.attention = LayerNorm(channels), CrseAttention(channels, heads, settings)
-        self.mlp_norm, self.mlp = LayerNorm(channels), mlp(channels, 4 * channels, channels)
+        self.mlp_norm, self.mlp = LayerNorm(channels), Mlp(channels, 4 * channels, channels)
 
     def forward(
         self, x: Tensor, windows: Windows, bias: tuple[Tensor, Tensor], gates: Sequence[Tensor | None]

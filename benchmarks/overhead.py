@@ -1,0 +1,113 @@
+"""What Snakemake and the command cost beside the work itself. Writes results/overhead.json."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import yaml
+
+from benchmarks.timing import seconds
+from pipeline.datasets.label_sets import packaged_lines
+from pipeline.datasets.synthetic.rooms import generate_room
+from pipeline.planning.planner import Planner
+from pipeline.planning.template import make_working_folder
+from pipeline.store.tables import read_table
+from tests.support.files import write, write_ply
+
+SMALL_SCENES = 200
+
+
+def snakemake(*arguments: str) -> str:
+    command = [sys.executable, "-m", "snakemake", *arguments, "--cores", "2"]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stderr
+
+
+def idle() -> dict[str, float]:
+    """ScanNet's 1,513 scenes with nothing to do. Such a run opens no scan and no artifact, so empty files stand in."""
+    write(Path("data/scannet/scannetv2-labels.combined.tsv"), "")
+    for scene in packaged_lines("scannetv2_train.txt") + packaged_lines("scannetv2_val.txt"):
+        for suffix in "_vh_clean_2.ply", "_vh_clean_2.0.010000.segs.json", ".aggregation.json", ".sens":
+            write(Path("data/scannet/scans", scene, scene + suffix), "")
+    final = Planner(yaml.safe_load(Path("config/config.yaml").read_text())).report("scannet200")
+    for job in (json.loads(Path(manifest).with_suffix(".json").read_bytes())["job"] for manifest in final["needs"]):
+        for output in job["outputs"]:
+            write(Path("cache", output), "")
+    for name in (
+        *final["needs"],
+        *(
+            f"results/scannet200/{each}"
+            for each in ("metrics.json", "per_class.parquet", "report.html", "model/a", "predictions/a")
+        ),
+    ):
+        write(Path(name), "")
+    write(Path("results/scannet200/.metrics.json.job"), Path(final["job"]).stem)
+    snakemake("results/scannet200/metrics.json", "--touch", "--forceall")
+    assert "Nothing to be done" in snakemake("results/scannet200/metrics.json")
+    return {"seconds": seconds(lambda: snakemake("results/scannet200/metrics.json"), 3)}
+
+
+def small_scenes() -> dict[str, float]:
+    """Preparing small synthetic rooms, with eight views each. Whatever time no scene was being worked on is overhead."""
+    write(Path("data/small/classes.txt"), "low\nhigh\n")
+    for number in range(SMALL_SCENES):
+        scan = generate_room(number, spacing=0.07)[0]
+        write_ply(
+            Path(f"data/small/{'val' if number < 20 else 'train'}/{number}.ply"),
+            scan.xyz,
+            scan.rgb,
+            scan.faces,
+            label=np.int32(scan.xyz[:, 2] > 1),
+        )
+    config = {"preset": "cpu", "datasets": {"small": {"format": "folder", "root": "data/small"}}}
+    write(
+        Path("small.yaml"),
+        yaml.safe_dump(config | {"experiments": {"small": {"dataset": "small", "views": {"count": 8}}}}),
+    )
+    start = time.perf_counter()
+    snakemake("results/small/metrics.json", "--configfile", "small.yaml", "--omit-from", "train")
+    total = time.perf_counter() - start
+    ends = [
+        ((Path("cache") / row["artifact"]).stat().st_mtime, json.loads(row["notes"])["seconds"])
+        for manifest in Path("cache/jobs").glob("*/*.parquet")
+        for row in read_table(manifest)[0].to_pylist()
+    ]
+    busy = reached = 0.0
+    for first, last in sorted((end - length, end) for end, length in ends):
+        busy, reached = busy + max(0.0, last - max(first, reached)), max(reached, last)
+    return {
+        "seconds": total,
+        "overhead_share": 1 - busy / total,
+        "jobs": len(list(Path("cache/jobs").glob("*/*.parquet"))),
+    }
+
+
+def help_text() -> dict[str, float]:
+    return {
+        "seconds": seconds(
+            lambda: subprocess.run(
+                [Path(sys.executable).with_name("scenelift"), "--help"], check=True, capture_output=True
+            )
+        )
+    }
+
+
+def main(names: list[str]) -> None:
+    results, home = {}, Path.cwd()
+    for measure in help_text, idle, small_scenes:
+        if measure.__name__ in (names or [measure.__name__]):
+            with tempfile.TemporaryDirectory() as folder:
+                make_working_folder(Path(folder))
+                os.chdir(folder)
+                results[measure.__name__] = measure()
+                os.chdir(home)
+            print(measure.__name__, results[measure.__name__], flush=True)
+    write(Path("results/overhead.json"), results)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
