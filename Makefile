@@ -3,7 +3,7 @@ CORES ?= all
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: install demo test lint bench accept
+.PHONY: install demo test lint bench accept soak
 
 install: $(READY)
 
@@ -17,7 +17,7 @@ demo: $(READY)
 	$(BIN)/snakemake --cores $(CORES) results/demo/metrics.json
 
 test: $(READY)
-	$(BIN)/pytest
+	OMP_WAIT_POLICY=passive $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(READY)
 	$(BIN)/ruff check
@@ -33,3 +33,6 @@ bench: $(READY)
 
 accept: $(READY)
 	$(BIN)/python -m benchmarks.accept
+
+soak: $(READY)
+	$(BIN)/python tests/soak.py

@@ -46,7 +46,7 @@ def write_scan(size: str, folder: Path) -> dict[str, float]:
 
 
 def stages(_: str, folder: Path) -> dict[str, float]:
-    """The rules' own functions, with the `cpu` preset. The networks are untrained, so grouping gets the truth's cues."""
+    """The rules' functions under the `cpu` preset. The networks are untrained, so grouping gets the truth's cues."""
     import torch
 
     from pipeline.datasets.readers import open_dataset

@@ -52,7 +52,7 @@ def idle() -> dict[str, float]:
 
 
 def small_scenes() -> dict[str, float]:
-    """Preparing small synthetic rooms, with eight views each. Whatever time no scene was being worked on is overhead."""
+    """Preparing small synthetic rooms of eight views. The time in which no scene is worked on is overhead."""
     write(Path("data/small/classes.txt"), "low\nhigh\n")
     for number in range(SMALL_SCENES):
         scan = generate_room(number, spacing=0.07)[0]

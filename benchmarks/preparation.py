@@ -32,7 +32,7 @@ PAPER_MB, PAPER_POINTS = 122.0, 150_000
 
 
 def prepare(room: Room, backend: Backend) -> Result:
-    """One scene from its .sens to the cache, with ViT-L/14. It takes a minute, so each form runs once after one image."""
+    """One scene from its .sens to the cache, with ViT-L/14. Each form runs once, after a warm-up on one image."""
     import open_clip
 
     weights, threads, found = random_weights(), torch.get_num_threads(), {}

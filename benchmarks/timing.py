@@ -16,7 +16,7 @@ def seconds(work: Callable[[], object], repeats: int = 5) -> float:
     """The median, after one call that compiles and warms caches. A GPU is quick enough to repeat more."""
     on_gpu = torch.cuda.is_initialized()
     times = []
-    for _ in range(1 + repeats * (4 if on_gpu else 1)):
+    while len(times) <= repeats or (on_gpu and sum(times[1:]) < 1.5 and len(times) < 50):
         start = time.perf_counter()
         work()
         if on_gpu:

@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -11,6 +12,13 @@ if not torch.cuda.is_available():
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def plain_logging():
+    """A command that ran in an earlier test has taken over the package's logger."""
+    logger = logging.getLogger("pipeline")
+    logger.handlers, logger.propagate = [], True
 
 
 @pytest.fixture(scope="session")

@@ -32,7 +32,7 @@ class Backend:
         return f"{name}, {str(self.dtype).removeprefix('torch.')}"
 
 
-def choose_backend(device: str = "auto", precision: str = "auto") -> Backend:
+def choose_backend(device: str = "auto", precision: str = "auto", card: int | None = None) -> Backend:
     """`auto` means a GPU if there is one, and the narrowest float that the hardware multiplies natively."""
     if device == "auto":
         device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -42,6 +42,8 @@ def choose_backend(device: str = "auto", precision: str = "auto") -> Backend:
         precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
     elif precision == "auto":
         precision = "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
+    if device == "cuda" and card is not None:
+        torch.cuda.set_device(card)
     _reuse_freed_memory()
     return Backend(torch.device(device), PRECISIONS[precision])
 

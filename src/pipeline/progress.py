@@ -22,9 +22,9 @@ class _Console(logging.Handler):
         tqdm.write(record.getMessage(), file=sys.stderr)
 
 
-def start_logging(path: Path | None = None) -> None:
+def start_logging(path: Path | None = None, quiet: bool = False) -> None:
     logger = logging.getLogger("pipeline")
-    logger.setLevel(logging.INFO)
+    logger.setLevel(logging.ERROR if quiet else logging.INFO)
     logger.propagate = False
     logger.handlers = [_Console(ANNOUNCE)]
     if path is not None:

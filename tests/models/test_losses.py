@@ -65,11 +65,15 @@ def test_offsets_cost_their_distance_and_direction():
     assert [offset_loss(sign * wanted, wanted) for sign in (1, -1)] == [0, 4]
 
 
-def test_prototypes_start_at_first_sight_then_average_and_ignore_nan():
+def test_prototypes_start_at_first_sight_then_average_once_a_step_and_skip_a_bad_one():
     prototypes = Prototypes(3, 0.9)
     assert prototypes(torch.tensor([[1.0, 1], [3, 3]]), torch.tensor([0, 0])) == 1
-    prototypes(torch.tensor([[12.0, 12], [5, 5]]), torch.tensor([0, 2]))
+    prototypes.end_step()
+    prototypes(torch.tensor([[10.0, 10], [5, 5]]), torch.tensor([0, 2]))
+    prototypes(torch.tensor([[14.0, 14]]), torch.tensor([0]))
+    prototypes.end_step()
     prototypes(torch.full((1, 2), torch.nan), torch.tensor([0]))
+    prototypes.end_step(keep=False)
     restored = Prototypes(3, 0.9)
     restored.load_state_dict(prototypes.state_dict())
     assert restored.means[:, 0].tolist() == pytest.approx([3, 0, 5])

@@ -12,6 +12,7 @@ from pipeline.models import build_model
 from pipeline.models.crse.tokens import tokenize
 from pipeline.models.gacnet import CrossModalAttention
 from pipeline.models.losses import Criterion
+from pipeline.ops import kernels
 from pipeline.ops.lift import DeviceLinks, lift_points
 from pipeline.records import Links
 from pipeline.settings.schema import CrseSettings, GacnetSettings, LossSettings
@@ -78,6 +79,14 @@ def test_each_ablation_changes_the_output_and_trains(name):
 def test_streaming_and_materialised_networks_agree():
     found, wanted = gradients(network(CRSE)), gradients(network(replace(CRSE, attention="materialised")))
     assert max(map(error, found, wanted)) < 1e-4
+
+
+def test_a_device_without_fused_kernels_says_so_and_gives_the_same(monkeypatch, caplog):
+    """Field report 20."""
+    model, fallback = network(CRSE), kernels._kernels.__wrapped__(torch.device("mps"))
+    wanted = gradients(copy.deepcopy(model))
+    monkeypatch.setattr(kernels, "_kernels", lambda _: fallback)
+    assert "slower references" in caplog.text and max(map(error, gradients(model), wanted)) < 1e-3
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

@@ -3,7 +3,7 @@ import torch
 from support.tensors import error, with_gradients
 from torch.nn import functional as F
 
-from pipeline.ops.dense import GELU, linear, row_pieces
+from pipeline.ops.dense import GELU, layer_norm, linear, row_pieces
 
 
 @pytest.mark.parametrize("rows", [1, 3, 256, 257, 5000])
@@ -20,6 +20,13 @@ def test_a_gelu_before_the_layer_has_the_plain_gradients(rows):
     found = with_gradients(lambda *tensors: linear(*tensors, gelu_first=True), *inputs)
     wanted = with_gradients(lambda x, *rest: F.linear(F.gelu(x), *rest), inputs[0].float(), *inputs[1:])
     assert max(map(error, found, wanted)) < 2e-2
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_layer_norm_in_16_bits_keeps_its_gradients_over_a_rooms_rows(dtype):
+    inputs = torch.randn(60_000, 48).to(dtype), torch.randn(48), torch.randn(48)
+    wanted = with_gradients(lambda x, *rest: F.layer_norm(x, [48], *rest), inputs[0].float(), *inputs[1:])
+    assert max(map(error, with_gradients(layer_norm, *inputs), wanted)) < 1e-2
 
 
 @pytest.mark.parametrize("longest", [512, 1 << 30])

@@ -3,14 +3,17 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import yaml
 
-from pipeline.planning.template import make_working_folder
+import pipeline
+from pipeline.planning.template import TEMPLATE, make_working_folder
 from support.files import write
 
 TINY = {
@@ -40,6 +43,14 @@ class Project:
     def configure(self, **config):
         write(self.folder / "mine.yaml", yaml.safe_dump(config, sort_keys=False))
 
+    def reinstall(self, folder):
+        """From now on the runs use a copy of the package, which a test may edit."""
+        package = shutil.copytree(Path(pipeline.__file__).parent, folder / "pipeline", copy_function=shutil.copy)
+        for part in "workflow", "envs":
+            shutil.copytree(TEMPLATE / part, package / "template" / part, dirs_exist_ok=True)
+        self.environment["PYTHONPATH"] = str(folder)
+        return package
+
     def start(self, *arguments):
         command = [sys.executable, "-m", "snakemake", *arguments, "--cores", "2", "--configfile", "mine.yaml"]
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
@@ -53,6 +64,12 @@ class Project:
             kill(process)
         assert bool(process.returncode) == fails, output
         return output
+
+    def command(self, *arguments, fails=False):
+        program = Path(sys.executable).with_name("scenelift")
+        run = subprocess.run([program, *arguments], cwd=self.folder, capture_output=True, text=True)
+        assert bool(run.returncode) == fails, run.stderr
+        return run.stdout + run.stderr
 
     def due(self, *targets):
         """The rules that a run would start."""

@@ -13,12 +13,14 @@ from pipeline.models import build_model
 from pipeline.models.losses import Criterion
 from pipeline.records import LabelSet
 from pipeline.settings.schema import BlockSettings, CrseSettings, GacnetSettings, LossSettings, TrainingSettings
+from pipeline.training import preflight
 from pipeline.training.batches import Batches, SceneCache
 from pipeline.training.learner import Learner
-from pipeline.training.loop import Loop
+from pipeline.training.loop import Loop, OutOfTimeError
 from pipeline.training.stopping import EarlyStopping
 
 MODEL = GacnetSettings(channels=(16,), width=16, rgb="maps", block_points=64)
+CRSE = CrseSettings(voxel_size=0.2, depths=(1,), channels=(16,), heads=(2,), strides=(), window_edges=(5,))
 SHORT = TrainingSettings(epochs=None, steps=12, batch_size=2, learning_rate=0.01, validations=0)
 
 
@@ -69,6 +71,47 @@ def test_a_step_that_is_not_finite_changes_nothing_and_many_stop_the_run(paths, 
     assert not loop.checkpoint.exists()
 
 
+def test_a_run_that_meets_its_deadline_after_every_step_still_ends_the_same(paths, tmp_path):
+    whole = make_loop(paths, tmp_path / "a")
+    whole.run()
+    for _ in range(SHORT.steps - 1):
+        with pytest.raises(OutOfTimeError):
+            replace(make_loop(paths, tmp_path / "b"), checkpoint_seconds=1e9, deadline=0).run()
+    last = replace(make_loop(paths, tmp_path / "b"), deadline=0)
+    assert last.run().step == SHORT.steps and weights(last).equal(weights(whole))
+
+
+def test_a_batch_without_labels_and_a_passing_nan_do_no_harm(paths, tmp_path):
+    """Field report 21."""
+    loop, draw = make_loop(paths, tmp_path), Batches.sample
+
+    def spoilt(position):
+        sample = draw(loop.batches, position)
+        changes = {0: {"label": sample.label * 0 - 1}, 3: {"rgb": sample.rgb * np.nan}}
+        return replace(sample, **changes.get(position // SHORT.batch_size, {}))
+
+    loop.batches.sample = spoilt
+    assert loop.run().skipped == 1 and weights(loop).isfinite().all()
+    assert loop.learner.criterion.prototypes.means.isfinite().all()
+
+    good = loop.checkpoint.read_bytes()
+    longer = make_loop(paths, tmp_path, replace(SHORT, steps=100))
+    longer.batches.scenes[0].normal[:] = np.nan
+    with pytest.raises(InputError, match="not finite for 25 steps in a row, up to step 37"):
+        longer.run()
+    assert loop.checkpoint.read_bytes() == good
+
+
+@pytest.mark.parametrize("broken", ["window_attention", "sparse_conv", "layer_norm", "lift_points"])
+def test_the_preflight_names_a_kernel_that_is_wrong(paths, tmp_path, monkeypatch, broken):
+    """Field report 19."""
+    loop, right = make_loop(paths, tmp_path, model=CRSE), getattr(preflight, broken)
+    preflight.preflight(loop.learner, loop.batches, 2)
+    monkeypatch.setattr(preflight, broken, lambda *tensors, **more: 1.1 * right(*tensors, **more))
+    with pytest.raises(InputError, match=r"kernel differs from its reference on CPU.*compute\.precision"):
+        preflight.preflight(loop.learner, loop.batches, 2)
+
+
 def test_early_stopping_ends_the_run_with_its_best_weights(paths, tmp_path):
     def ruin(learner, _):
         kept.append(weights(loop))
@@ -113,7 +156,7 @@ def test_augmented_offsets_still_meet_at_their_objects_centre(paths):
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
 def test_every_precision_trains_and_predicts(paths, precision):
-    model = CrseSettings(voxel_size=0.2, depths=(1,), channels=(16,), heads=(2,), strides=(), window_edges=(5,))
+    model = CRSE
     batches, backend = Batches(SceneCache([paths], None, 1e9), 14, model, SHORT), choose_backend("auto", precision)
     criterion = Criterion(LossSettings(), torch.ones(14), torch.ones(14, dtype=torch.bool), 0.2)
     learner = Learner(build_model(model, 14, 32), criterion, SHORT, 99, backend)

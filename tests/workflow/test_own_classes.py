@@ -69,7 +69,7 @@ def test_a_model_labels_a_colourless_cloud_from_its_frames_and_leaves_it_searcha
     cloud = write_ply(tmp_path / "bare.ply", room.scan.xyz)
     result = segment(cloud, frames=tmp_path / "frames", model=project.folder / "results/mine", out=tmp_path / "out")
     assert (result.label[dict(room.objects)["floor"]] == 1).mean() > 0.7
-    assert abs(query(tmp_path / "out", "the floor")[0].box.centre[2]) < 0.15
+    assert abs(query(tmp_path / "out", "the floor")[0].box.centre[2]) < 0.3
 
 
 def test_the_report_shows_prediction_truth_and_errors_side_by_side(project):

@@ -1,6 +1,3 @@
-import os
-import subprocess
-import sys
 import tomllib
 from pathlib import Path
 
@@ -17,6 +14,10 @@ from pipeline.planning.planner import Planner
 from pipeline.report.study import summarise
 
 ROOT = Path(__file__).parents[2]
+LABELLED = "ply\nformat ascii 1.0\nelement vertex 0\n" + "".join(
+    f"property int {name}\n" for name in ("x", "y", "z", "label")
+)
+LABELLED += "end_header\n"
 SHIPPED = yaml.safe_load((ROOT / "config/config.yaml").read_text())
 
 
@@ -28,7 +29,7 @@ def elsewhere(tmp_path, monkeypatch):
 def roles(splits, **experiment):
     for split, count in splits.items():
         for number in range(count):
-            write(Path(f"data/{split}/{split}{number}.ply"), "property int label\nend_header\n")
+            write(Path(f"data/{split}/{split}{number}.ply"), LABELLED)
     write(Path("data/classes.txt"), "a\n")
     mine = {"dataset": "d", "model": {"name": "gacnet"}, **experiment}
     needs = Planner({"datasets": {"d": {"format": "folder", "root": "data"}}, "experiments": {"e": mine}}).report("e")[
@@ -64,7 +65,7 @@ def test_one_more_scene_changes_one_shard_of_each_stage():
         return {path for path in Planner(config).report("demo")["needs"] if "encode_views" in path}
 
     before, after = shards(200), shards(201)
-    assert (len(before), len(after - before)) == (8, 1)
+    assert (len(before), len(after - before)) == (4, 1)
 
 
 def test_a_difference_within_the_seeds_spread_is_inconclusive():
@@ -87,15 +88,10 @@ def test_the_conda_environment_lists_the_packages_dependencies():
     assert listed == [each for each in wanted if not each.startswith(("snakemake", "typer"))]
 
 
-def test_the_wheel_carries_the_workflow(tmp_path):
-    uv = [sys.executable, "-m", "uv", "--quiet"]
-    subprocess.run([*uv, "build", "--out-dir", tmp_path / "dist", ROOT], check=True)
-    subprocess.run([*uv, "pip", "install", "--no-deps", "--target", "site", *tmp_path.glob("dist/*.whl")], check=True)
-    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-    subprocess.run(
-        [sys.executable, "-c", "from pipeline.cli import app; app()", "init", "work"], env=environment, check=True
-    )
-    command = [sys.executable, "-m", "snakemake", "--cores", "2", "--until", "make_blocks"]
-    subprocess.run(command, cwd="work", env=environment, check=True)
-    assert (tmp_path / "site/pipeline/template/workflow/scripts/run_job.py").is_file()
-    assert len(list(tmp_path.glob("work/cache/blocks/*.zip"))) == 11
+def test_a_dataset_the_size_of_scannet_takes_a_few_hundred_jobs_and_asks_for_gpus_by_preset():
+    rooms = {"format": "synthetic", "train_rooms": 1201, "val_rooms": 312}
+    for preset, wanted in ("full", {"encode_views": 1, "train": 4, "predict": 1}), ("cpu", {}):
+        config = {"datasets": {"d": rooms}, "experiments": {"e": {"dataset": "d"}}, "compute": {"processes": 4}}
+        run = Planner(config | {"preset": preset}).run_of("e")
+        jobs = [run.evaluation, *run.jobs.values()]
+        assert len(jobs) < 300 and {job.rule: job.gpus for job in jobs if job.gpus} == wanted

@@ -6,7 +6,6 @@ import shutil
 import time
 import zipfile
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,13 +17,12 @@ from support.rooms import generated_room
 from support.trees import reader, write_scannet_scene, write_splits
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-import pipeline
 from pipeline.scoring.benchmark_files import score_files
 
 TARGET = "results/mine/metrics.json"
 TRAIN, VAL, TEST = ["scene0001_00", "scene0002_00"], ["scene0003_00"], ["scene0707_00"]
 MINE = {**TINY, "extends": "scannet200", "encoder": {"name": "clip-b16"}}
-EVERYTHING = PREPARATION | FROM_TRAIN
+EVERYTHING = {"fetch_weights"} | PREPARATION | FROM_TRAIN
 
 
 def configure(project, compute=None, **changes):
@@ -63,11 +61,12 @@ def test_the_run_learns_and_leaves_every_result(finished):
     assert len(metrics["semantic"]["iou"]) == 200 and metrics["semantic"]["iou"]["piano"] is None
     assert list(metrics["instance"]) == ["ap", "ap50", "ap25", "ap50_head", "ap50_common", "ap50_tail"]
     assert metrics["provenance"]["settings"]["training"]["seed"] == 42
-    assert set(metrics["provenance"]["stages"]) == EVERYTHING - {"report"}
+    assert set(metrics["provenance"]["stages"]) == EVERYTHING - {"fetch_weights", "report"}
     assert parquet.read_table(results / "per_class.parquet").num_rows == 200
     assert parquet.read_table(results / f"predictions/{VAL[0]}.parquet").num_rows == len(generated_room(2).scan.xyz)
     assert (results / "report.html").read_text().count("data:image/png") >= 2
     assert {path.parent.name for path in finished.folder.glob("logs/*/*.log")} == EVERYTHING
+    assert len([path for path in finished.folder.rglob(f"*{VAL[0]}*") if "data" not in path.parts]) == 10
     (events,) = finished.folder.glob("logs/tensorboard/mine-*")
     assert {"loss/total", "loss/embedding", "validation/miou"} <= set(
         EventAccumulator(str(events)).Reload().Tags()["scalars"]
@@ -88,7 +87,7 @@ def test_a_second_run_a_move_and_a_touch_do_nothing(finished, project):
         ({"projection": {"depth_tolerance": 0.1}}, {"project"} | FROM_TRAIN),
         ({"grouping": {"radius": 3}}, FROM_PREDICT),
         ({"labels": "scannet"}, {"ingest"} | FROM_TRAIN),
-        ({"encoder": {"name": "mobilenetv3"}}, {"encode_views"} | FROM_TRAIN),
+        ({"encoder": {"name": "mobilenetv3"}}, {"fetch_weights", "encode_views"} | FROM_TRAIN),
     ],
     ids=str,
 )
@@ -131,11 +130,7 @@ def test_one_added_scene_computes_only_that_scene_even_after_a_damaged_first_try
 
 
 def test_an_edit_reruns_its_stage_onward_but_a_comment_does_not(project, tmp_path):
-    package = shutil.copytree(
-        Path(pipeline.__file__).parent, tmp_path / "reinstalled/pipeline", copy_function=shutil.copy
-    )
-    shutil.copytree(pipeline.planning.template.TEMPLATE / "workflow", package / "template/workflow", dirs_exist_ok=True)
-    project.environment["PYTHONPATH"] = str(package.parent)
+    package = project.reinstall(tmp_path / "reinstalled")
     for path in package.rglob("*.py"):
         path.write_text(f'"""Another docstring."""\n# A comment.\n{path.read_text()}')
     assert project.due(TARGET) == set()

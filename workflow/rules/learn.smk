@@ -8,7 +8,9 @@ rule train:
         "logs/train/{job}.log",
     conda:
         "../../envs/scenelift.yaml"
-    threads: workflow.cores
+    threads: threads_of("train")
+    resources:
+        gpu=gpus_of("train"),
     shell:
         "run_job {input.job:q} {log:q}"
 
@@ -23,7 +25,9 @@ rule predict:
         "logs/predict/{job}.log",
     conda:
         "../../envs/scenelift.yaml"
-    threads: workflow.cores
+    threads: threads_of("predict")
+    resources:
+        gpu=gpus_of("predict"),
     shell:
         "run_job {input.job:q} {log:q}"
 

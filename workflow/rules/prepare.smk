@@ -23,7 +23,7 @@ rule sample_mesh:
         "logs/sample_mesh/{job}.log",
     conda:
         "../../envs/scenelift.yaml"
-    threads: 4
+    threads: threads_of("sample_mesh", at_most=4)
     shell:
         "run_job {input.job:q} {log:q}"
 
@@ -38,7 +38,7 @@ rule estimate_normals:
         "logs/estimate_normals/{job}.log",
     conda:
         "../../envs/scenelift.yaml"
-    threads: 4
+    threads: threads_of("estimate_normals", at_most=4)
     shell:
         "run_job {input.job:q} {log:q}"
 
@@ -53,13 +53,29 @@ rule select_views:
         "logs/select_views/{job}.log",
     conda:
         "../../envs/scenelift.yaml"
-    threads: 4
+    threads: threads_of("select_views", at_most=4)
+    shell:
+        "run_job {input.job:q} {log:q}"
+
+
+rule fetch_weights:
+    """Download an encoder's weights where Snakemake itself runs."""
+    input:
+        planned("fetch_weights"),
+    output:
+        manifest("fetch_weights"),
+    log:
+        "logs/fetch_weights/{job}.log",
+    localrule: True
+    conda:
+        "../../envs/scenelift.yaml"
+    threads: 1
     shell:
         "run_job {input.job:q} {log:q}"
 
 
 rule encode_views:
-    """Run the frozen image encoder. Taking every core keeps two jobs off one GPU."""
+    """Run the frozen image encoder."""
     input:
         planned("encode_views"),
     output:
@@ -68,7 +84,9 @@ rule encode_views:
         "logs/encode_views/{job}.log",
     conda:
         "../../envs/scenelift.yaml"
-    threads: workflow.cores
+    threads: threads_of("encode_views")
+    resources:
+        gpu=gpus_of("encode_views"),
     shell:
         "run_job {input.job:q} {log:q}"
 

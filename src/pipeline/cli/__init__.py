@@ -2,7 +2,7 @@
 
 import typer
 
-from pipeline.cli import experiments, scans
+from pipeline.cli import experiments, history, scans
 
 app = typer.Typer(
     help="Give every point of an indoor 3D scan a class and an object.",
@@ -11,5 +11,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in scans.segment, scans.query, scans.check, experiments.init, experiments.score:
+for command in (
+    scans.segment,
+    scans.query,
+    scans.check,
+    experiments.init,
+    experiments.score,
+    history.runs,
+    history.clean,
+):
     app.command()(command)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from pipeline.datasets.formats.calibration import require_frame_count
 from pipeline.datasets.formats.colmap import colmap_files, read_colmap
 from pipeline.datasets.formats.frame_folders import frame_folder_files, read_frame_folder, read_photo
 from pipeline.datasets.formats.nerfstudio import read_transforms
@@ -62,6 +63,7 @@ def require_capture(path: Path) -> Capture:
 
 
 def _photos(listing: Path, folder: Path, shots: Shots, other_world: Array | None = None) -> list[Frame]:
+    require_frame_count(len(shots), listing)
     missing = [name for name in shots if not (folder / name).is_file()]
     if len(missing) == len(shots):
         raise InputError(f"None of the {len(shots)} photos that {listing} names is in {folder}. Put them there.")

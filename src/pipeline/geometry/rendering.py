@@ -44,7 +44,7 @@ class Renderer:
         else:
             local, radii = _moved(scan.xyz, shown, transform), self.radii[shown]
             owner = _draw_splats(
-                local, _moved(self.axes, shown, transform * np.float32([1, 1, 1, 0])), radii, intrinsics, depth
+                local, _moved(self.axes, shown, transform * (np.arange(4) < 3)), radii, intrinsics, depth
             )
             _close_holes(local, radii, intrinsics, depth, owner)
             rgb[owner >= 0] = scan.rgb[shown[owner[owner >= 0]]]

@@ -5,16 +5,15 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import load_file
 from torch import nn
 
 from pipeline.devices import Backend
 from pipeline.errors import reading
-from pipeline.inference.card import read_card
+from pipeline.inference.card import read_card, read_weights
 from pipeline.inference.grouping import group_objects
 from pipeline.inference.scene import Scene
 from pipeline.inference.voting import vote
-from pipeline.models import WEIGHTS, build_model
+from pipeline.models import build_model
 from pipeline.records import LabelSet, Prediction
 from pipeline.settings.schema import GroupingSettings, ModelSettings
 
@@ -31,8 +30,8 @@ class Predictor:
     def load(folder: Path, grouping: GroupingSettings, backend: Backend) -> "Predictor":
         card = read_card(folder)
         network = build_model(card.experiment.model, len(card.labels.names), card.map_channels)
-        with reading(folder / WEIGHTS, f"Restore it from a copy, or delete {folder} to train again."):
-            network.load_state_dict(load_file(folder / WEIGHTS))
+        with reading(folder, "Its model.json was edited, and no longer fits its weights. Restore it."):
+            network.load_state_dict(read_weights(folder))
         return Predictor(network.for_inference(backend), card.experiment.model, card.labels, grouping, backend)
 
     def predict(self, scene: Scene) -> Prediction:

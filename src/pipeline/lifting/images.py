@@ -20,12 +20,6 @@ def resized_pixels(data: bytes, size: tuple[int, int]) -> Array:
     return np.asarray(open_image(data, size).resize(size, Image.Resampling.BICUBIC))
 
 
-def image_size(data: bytes) -> tuple[int, int]:
-    """Width and height, after making sure that the whole file decodes."""
-    open_image(data, (1, 1))
-    return Image.open(io.BytesIO(data)).size
-
-
 def to_jpeg(rgb: Array) -> bytes:
     buffer = io.BytesIO()
     Image.fromarray(rgb).save(buffer, "JPEG", quality=92)

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
 from pipeline.errors import reading
 from pipeline.lifting.catalogue import EncoderSpec
 
@@ -13,6 +11,8 @@ REMEDY = "Check the connection to huggingface.co, or copy them into the folder t
 
 def published_file(spec: EncoderSpec, name: str | None = None) -> Path:
     """The weights, or a file beside them. Asking the hub about a cached one would make an offline machine wait."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
     repository, name = f"timm/{spec.model}", name or WEIGHT_FILES[spec.family]
     with reading(f"the weights of {spec.model}", REMEDY):
         cached = try_to_load_from_cache(repository, name)

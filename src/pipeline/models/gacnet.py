@@ -10,7 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from pipeline.errors import reading
+from pipeline.lifting.catalogue import ENCODERS
+from pipeline.lifting.weights import published_file
 from pipeline.models.base import BaseNetwork, Output, joined
 from pipeline.ops.dense import Linear
 from pipeline.ops.edge_conv import edge_conv, nearest_neighbours
@@ -19,7 +20,7 @@ from pipeline.records import Sample
 from pipeline.settings.schema import GacnetSettings
 
 IMAGE_WIDTH = 128
-BACKBONE = "mobilenetv3_small_100.lamb_in1k"
+BACKBONE = ENCODERS["mobilenetv3"]
 
 
 class Network(BaseNetwork):
@@ -109,8 +110,10 @@ class PatchBackbone(nn.Module):
         import timm  # slow, and only this form needs it
 
         super().__init__()
-        with reading(f"the weights of {BACKBONE}", "Check the connection to huggingface.co."):
-            net: Any = timm.create_model(BACKBONE, pretrained=pretrained, features_only=True, out_indices=[-1])
+        overlay = {"file": str(published_file(BACKBONE))} if pretrained else None
+        net: Any = timm.create_model(
+            BACKBONE.model, pretrained, pretrained_cfg_overlay=overlay, features_only=True, out_indices=[-1]
+        )
         self.net = net
         self.channels: int = net.feature_info.channels()[0]
         config = net.pretrained_cfg

@@ -1,6 +1,6 @@
 """The losses of both papers. Any of them works with either model, as far as it has the head for it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -12,6 +12,7 @@ from pipeline.models.heads import OFFSET_VOXELS
 from pipeline.records import NO_LABEL, Sample
 from pipeline.settings.schema import LossSettings
 
+TERMS = "cross_entropy", "lovasz", "prototype", "objectness", "offset", "embedding"
 PULL_MARGIN, PUSH_MARGIN, CENTRE_PENALTY = 0.5, 1.5, 0.001
 
 
@@ -50,6 +51,7 @@ class Criterion(nn.Module):
     def forward(self, output: Output, samples: Sequence[Sample]) -> dict[str, Tensor]:
         """Each term, already weighted. With nothing labelled, they are zero."""
         targets = Targets.of(samples, output)
+        self.prototypes.fit_width(output.features.shape[1])
         labelled = (targets.label != NO_LABEL).nonzero()[:, 0]
         if not len(labelled):
             return {"cross_entropy": output.logits.float().sum() * 0}
@@ -130,22 +132,33 @@ class Prototypes(nn.Module):
 
     def __init__(self, classes: int, momentum: float) -> None:
         super().__init__()
-        self.momentum = momentum
+        self.momentum, self.pending = momentum, list[Tensor]()
         self.means: Tensor = nn.Buffer(torch.zeros(classes, 0))  # as wide as the first features that arrive
         self.started: Tensor = nn.Buffer(torch.zeros(classes, dtype=torch.bool))
         self.register_load_state_dict_pre_hook(Prototypes._take_saved_width)
 
+    def fit_width(self, width: int) -> None:
+        if not self.means.shape[1]:
+            self.means = self.means.new_zeros(len(self.started), width)
+
     def forward(self, features: Tensor, label: Tensor) -> Tensor:
-        with torch.no_grad():
-            if not self.means.shape[1]:
-                self.means = features.new_zeros(len(self.started), features.shape[1])
-            counts = label.bincount(minlength=len(self.started))
-            means = torch.zeros_like(self.means).index_add_(0, label, features) / counts[:, None]
-            usable = means.isfinite().all(1)
-            blended = torch.where(self.started[:, None], means.lerp(self.means, self.momentum), means)
-            self.means = torch.where(usable[:, None], blended, self.means)
-            self.started = self.started | usable
-        return F.mse_loss(features, self.means[label])
+        """The averages move only in `end_step`, so that they do not depend on how a batch is split."""
+        self.fit_width(features.shape[1])
+        counted = F.pad(features.detach(), (0, 1), value=1)
+        self.pending.append(counted.new_zeros(len(self.started), counted.shape[1]).index_add_(0, label, counted))
+        return F.mse_loss(features, self._blended(self.pending[-1])[label])
+
+    def end_step(self, total: Callable[[Tensor], Tensor] = lambda sums: sums, keep: bool = True) -> None:
+        """`total` sums over the processes that train together."""
+        sums, self.pending = total(sum(self.pending, F.pad(torch.zeros_like(self.means), (0, 1)))), []
+        if keep:
+            self.means, self.started = self._blended(sums), self.started | (sums[:, -1] > 0)
+
+    def _blended(self, sums: Tensor) -> Tensor:
+        """`sums` holds each class's total feature, and then its count."""
+        means = sums[:, :-1] / sums[:, -1:]
+        blended = torch.where(self.started[:, None], means.lerp(self.means, self.momentum), means)
+        return torch.where(sums[:, -1:] > 0, blended, self.means)
 
     def _take_saved_width(self, state: dict[str, Tensor], prefix: str, *_: object) -> None:
         self.means = self.means.new_empty(state[f"{prefix}means"].shape)

@@ -23,12 +23,7 @@ class Linear(nn.Linear):
 
 class LayerNorm(nn.LayerNorm):
     def forward(self, x: Tensor) -> Tensor:
-        kernels = gpu_kernels_for(x)
-        return (
-            kernels.norm.LayerNorm.apply(x.contiguous(), self.weight, self.bias, self.eps)
-            if kernels
-            else super().forward(x)
-        )
+        return layer_norm(x, self.weight, self.bias, self.eps)
 
 
 class GELU(nn.Module):
@@ -40,6 +35,14 @@ class GELU(nn.Module):
 def compute_dtype(x: Tensor) -> torch.dtype:
     kind = x.device.type
     return torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else x.dtype
+
+
+def layer_norm(x: Tensor, gain: Tensor, bias: Tensor, eps: float = 1e-5) -> Tensor:
+    if kernels := gpu_kernels_for(x):
+        return kernels.norm.LayerNorm.apply(x.contiguous(), gain, bias, eps)
+    if x.is_cpu and x.dtype != torch.float32:
+        return NarrowLayerNorm.apply(x, gain, bias, eps)
+    return F.layer_norm(x, gain.shape, gain, bias, eps)
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, gelu_first: bool = False) -> Tensor:
@@ -92,6 +95,25 @@ class PiecewiseLinear(torch.autograd.Function):
         if d_x is not None and ctx.gelu_first:
             d_x = _gelu_backward(d_x, x)
         return d_x, d_weight, grad.sum(0).float() if ctx.needs_input_grad[2] else None, None
+
+
+class NarrowLayerNorm(torch.autograd.Function):
+    """torch's own backward pass sums the gain's and the bias's gradients in 16 bits, which ruins them over many rows."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, gain: Tensor, bias: Tensor, eps: float) -> Tensor:
+        out, mean, scale = torch.native_layer_norm(x, gain.shape, gain, bias, eps)
+        ctx.save_for_backward(x, mean, scale, gain, bias)
+        ctx.eps = eps
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, *saved, gain, bias = ctx.saved_tensors
+        d_x = torch.ops.aten.native_layer_norm_backward(grad, x, gain.shape, *saved, gain, bias, [True, False, False])[
+            0
+        ]
+        return d_x, F.layer_norm(x, gain.shape, eps=ctx.eps).mul_(grad).sum(0).float(), grad.sum(0).float(), None
 
 
 class NativeGelu(torch.autograd.Function):

@@ -1,14 +1,56 @@
-"""Digests of a stage's code: the syntax trees of the modules it imports, without docstrings, comments or layout."""
+"""The code as it was when a run was planned: a copy for its jobs to run, and a digest of each stage's part of it.
+
+A digest covers the syntax trees of the modules that the stage imports, without docstrings, comments or layout.
+"""
 
 import ast
+import hashlib
+import json
+import shutil
+import subprocess
+import zipfile
 from functools import cache
-from pathlib import Path
+from importlib.metadata import distribution
+from pathlib import Path, PurePosixPath
 
+from pipeline.store.files import atomically
 from pipeline.store.fingerprints import digest
 
 PACKAGE = Path(__file__).parents[1]
 # These decide where and how fast a result is made, never what it is.
-PLUMBING = ("store", "settings", "planning", "cli", "progress", "errors", "devices", "stages.running")
+PLUMBING = (
+    "store",
+    "settings",
+    "planning",
+    "cli",
+    "progress",
+    "errors",
+    "devices",
+    "stages.running",
+    "stages.processes",
+    "training.preflight",
+)
+SOURCE_SUFFIXES = ".py", ".html", ".js", ".txt", ".csv", ".yaml"
+
+
+@cache
+def sources() -> dict[str, bytes]:
+    """Read once, so that the digests and the copy cannot differ."""
+    paths = (path for path in sorted(PACKAGE.rglob("*")) if path.suffix in SOURCE_SUFFIXES)
+    named = ((path.relative_to(PACKAGE).as_posix(), path) for path in paths)
+    return {name: path.read_bytes() for name, path in named if not name.startswith("template/") and path.is_file()}
+
+
+@cache
+def snapshot_name() -> str:
+    return f"code/{hashlib.sha256(repr(sources()).encode()).hexdigest()[:20]}.zip"
+
+
+def keep_snapshot(cache_folder: Path) -> None:
+    if not (cache_folder / snapshot_name()).is_file():
+        with atomically(cache_folder / snapshot_name()) as draft, zipfile.ZipFile(draft, "w") as archive:
+            for name, data in sources().items():
+                archive.writestr(name, data)
 
 
 def code_digest(roots: tuple[str, ...], without: tuple[str, ...] = ()) -> str:
@@ -22,22 +64,23 @@ def modules_under(roots: tuple[str, ...], without: tuple[str, ...] = ()) -> list
     found, waiting = set(), list(roots)
     while waiting:
         name = waiting.pop()
-        if name not in found and not f"{name}.".startswith(left_out) and _source_file(name).is_file():
+        if name not in found and not f"{name}.".startswith(left_out) and _source_file(name) in sources():
             found.add(name)
             waiting += _parse(name)[1]
     return sorted(found)
 
 
-def _source_file(name: str) -> Path:
-    path = PACKAGE.joinpath(*name.split(".")[1:])
-    return path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+def _source_file(name: str) -> str:
+    parts = name.split(".")[1:]
+    package = "/".join([*parts, "__init__.py"])
+    return package if package in sources() else f"{'/'.join(parts)}.py"
 
 
 @cache
 def _parse(name: str) -> tuple[str, list[str]]:
     """A module's digest, and the dotted names that it imports."""
-    path = _source_file(name)
-    tree, imports = ast.parse(path.read_bytes(), path), []
+    path = PurePosixPath(_source_file(name))
+    tree, imports = ast.parse(sources()[str(path)], PACKAGE / path), []
     for node in ast.walk(tree):
         if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
             node.body = [
@@ -46,11 +89,21 @@ def _parse(name: str) -> tuple[str, list[str]]:
         elif isinstance(node, ast.Import):
             imports += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
-            package = path.parent.relative_to(PACKAGE.parent).parts
+            package = ("pipeline", *path.parent.parts)
             base = ".".join(
                 [*(package[: len(package) + 1 - node.level] if node.level else ()), *filter(None, [node.module])]
             )
             imports += [base, *(f"{base}.{alias.name}" for alias in node.names)]
-    templates = [file for suffix in (".html", ".js") if (file := path.with_suffix(suffix)).is_file()]
-    text = [ast.unparse(tree), *(template.read_text("utf-8") for template in templates)]
+    text = [ast.unparse(tree), *(sources().get(str(path.with_suffix(suffix))) for suffix in (".html", ".js"))]
     return digest(text), [each for each in imports if each.startswith("pipeline.")]
+
+
+@cache
+def commit() -> str | None:
+    """Of the checkout that this runs from, or else the one that pip installed from."""
+    checkout = PACKAGE.parents[1]
+    if (checkout / ".git").exists() and shutil.which("git"):
+        command = ["git", "-C", str(checkout), "describe", "--always", "--abbrev=40", "--exclude=*", "--dirty"]
+        return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
+    origin = json.loads(distribution("scenelift").read_text("direct_url.json") or "{}")
+    return origin.get("vcs_info", {}).get("commit_id")

@@ -10,11 +10,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
+from pipeline.errors import reading
+from pipeline.planning.code import keep_snapshot, snapshot_name
 from pipeline.settings.schema import ComputeSettings
 from pipeline.settings.validation import validated
 from pipeline.store.files import write_json
 
 T = TypeVar("T")
+RESULTS = Path("results")
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,12 @@ class Job:
     cache: str
     compute: ComputeSettings
     context: dict[str, Any] = field(default_factory=dict)  # places and names, which change no result
+    cpus: int = 1  # what it asks of a cluster
+    gpus: int = 0
+
+    @property
+    def receipt(self) -> Path | None:
+        return receipt_of(Path(self.outputs[0])) if Path(self.outputs[0]).parts[0] == RESULTS.name else None
 
     @property
     def file(self) -> Path:
@@ -66,7 +75,8 @@ class Job:
 
     def write(self) -> None:
         """The time stamp makes the file new to Snakemake, which then runs the job."""
-        write_json(self.file, {"planned": time.time(), "job": plain(self)}, indent=None)
+        keep_snapshot(Path(self.cache))
+        write_json(self.file, {"planned": time.time(), "snapshot": snapshot_name(), "job": plain(self)}, indent=None)
 
 
 def plain(value: Any) -> Any:
@@ -76,7 +86,12 @@ def plain(value: Any) -> Any:
 
 def read_job(path: Path) -> Job:
     """The cache is wherever the file now lies."""
-    return validated(Job, json.loads(path.read_bytes())["job"] | {"cache": str(path.parents[2])}, str(path))
+    return validated(Job, stored_job(path) | {"cache": str(path.parents[2])}, str(path))
+
+
+def stored_job(path: Path) -> dict[str, Any]:
+    with reading(path, "Delete it and run again."):
+        return json.loads(path.read_bytes())["job"]
 
 
 def receipt_of(output: Path) -> Path:

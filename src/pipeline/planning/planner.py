@@ -11,19 +11,20 @@ from typing import Any
 
 from pipeline.errors import InputError
 from pipeline.lifting.catalogue import ENCODERS
-from pipeline.planning.jobs import Item, Job, plain, receipt_of
+from pipeline.planning.code import commit
+from pipeline.planning.jobs import RESULTS, Item, Job, plain, receipt_of, stored_job
+from pipeline.planning.kept import KeptModel
 from pipeline.planning.run import Run, code_of
 from pipeline.planning.source import Source
-from pipeline.planning.starting import Start
 from pipeline.settings.config import load_config
 from pipeline.settings.schema import Experiment
-from pipeline.settings.validation import one_of
+from pipeline.settings.validation import experiment_from, one_of
 from pipeline.store.files import atomically
 from pipeline.store.fingerprints import Fingerprints, digest
+from pipeline.store.runs import find_run
 
 Inputs = dict[str, Any]  # `job`, its file; and `needs`, the manifests of the jobs before it
 
-RESULTS = Path("results")
 SUBMITTED_TO = ("scannet", "scannet200", "scannetpp")
 
 
@@ -37,7 +38,7 @@ class Planner:
         self._source, self._listing = cache(self._open_source), cache(self._list_folder)
 
     def report(self, experiment: str) -> Inputs:
-        run = self._run(experiment, self.config.experiment(experiment, start=self._inherited(experiment)))
+        run = self.run_of(experiment)
         scores, folder = run.evaluation, RESULTS / experiment
         self._keep_model(folder / "model")
         settings = {
@@ -49,7 +50,7 @@ class Planner:
         return self._publish("report", folder / "metrics.json", settings, scores.items, [run])
 
     def submission(self, experiment: str, task: str) -> Inputs:
-        run = self._run(experiment, self.config.experiment(experiment, start=self._inherited(experiment)))
+        run = self.run_of(experiment)
         if run.labels.name not in SUBMITTED_TO:
             raise InputError(f"{experiment} has no benchmark server. Submissions exist for {', '.join(SUBMITTED_TO)}.")
         items = run.predictions(run.source.listed("test").scenes)
@@ -61,23 +62,34 @@ class Planner:
         for (variant, seed), settings in self.config.study_runs(study, experiment, self._inherited(experiment)).items():
             one_of(settings.encoder.name, ENCODERS, f"studies.{study}.{variant}.encoder.name")
             runs.append(run := self._run(f"{experiment}-{study}-{seed}", settings))
-            items.append(
-                Item(str(seed), {"scores": run.evaluation.outputs[0], "model": run.training.outputs[0]}, variant)
-            )
+            items.append(Item(str(seed), {"scores": run.evaluation.outputs[0], "model": run.model}, variant))
         facts = {"study": study, "experiment": experiment, "synthetic": runs[0].source.settings.format == "synthetic"}
         return self._publish("study", RESULTS / experiment / "studies" / f"{study}.parquet", facts, items, runs)
 
     def planned(self, rule: str, name: str) -> Inputs:
         """A job in the cache, which one of the above has planned, perhaps in another process."""
         path = self.cache / "jobs" / rule / f"{name}.json"
-        return self._inputs(path, json.loads(path.read_bytes())["job"]["needs"])
+        return self._inputs(path, stored_job(path)["needs"])
+
+    def hardware(self, rule: str, name: str) -> tuple[int, int]:
+        job = stored_job(self.cache / "jobs" / rule / f"{name}.json")
+        return job["cpus"], job["gpus"]
+
+    def run_of(self, name: str) -> Run:
+        """An experiment of the config; or `run-<id>`, which scores a run on record again with its own model."""
+        record = None if name in self.config.experiments else find_run(name.removeprefix("run-"))
+        if record is None:
+            return self._run(name, self.config.experiment(name, start=self._inherited(name)))
+        one_of(record.settings["dataset"], self.config.datasets, f"The dataset of run {record.id}")
+        return self._run(name, experiment_from(record.settings | {"trained": record.id, "start_from": None}, name))
 
     def _run(self, name: str, experiment: Experiment) -> Run:
         return Run(name, experiment, self._source(experiment.dataset), self.config)
 
     def _inherited(self, experiment: str) -> dict[str, Any] | None:
-        path = self.config.experiment(experiment).start_from
-        return None if path is None else Start.at(path).settings
+        settings = self.config.experiment(experiment)
+        place = settings.start_from or settings.trained
+        return None if place is None else KeptModel.at(place, self.cache).inherited_by(settings)
 
     def _open_source(self, dataset: str) -> Source:
         return Source(dataset, self.config.datasets[dataset], self.fingerprints)
@@ -94,7 +106,10 @@ class Planner:
 
         code, needs, config = code_of(rule), sorted(jobs), self.config
         name = f"{output.parts[1]}-{digest(plain([str(output), code.digest, settings, items, needs]))}"
-        final = Job(rule, name, code, plain(settings), items, needs, [str(output)], config.cache, config.compute)
+        context = plain({"commit": commit(), "settings": [run.experiment for run in runs]})
+        final = Job(
+            rule, name, code, plain(settings), items, needs, [str(output)], config.cache, config.compute, context
+        )
         receipt = receipt_of(output)
         if undone or not (final.file.is_file() and receipt.is_file() and receipt.read_text("utf-8") == name):
             final.write()

@@ -7,11 +7,13 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+from pipeline.errors import InputError
 from pipeline.lifting.catalogue import ENCODERS
+from pipeline.planning.cards import GPU_RULES
 from pipeline.planning.code import code_digest
 from pipeline.planning.jobs import Code, Item, Job, plain
+from pipeline.planning.kept import KeptModel
 from pipeline.planning.source import Source
-from pipeline.planning.starting import Start
 from pipeline.planning.steps import STEPS, model_inputs
 from pipeline.progress import progress
 from pipeline.settings.config import Config
@@ -20,6 +22,7 @@ from pipeline.settings.validation import one_of
 from pipeline.store.fingerprints import digest
 
 MONITORED_SCENES = 16
+CPUS_PER_GPU = 8
 
 
 def code_of(rule: str, *more: str, without: tuple[str, ...] = ()) -> Code:
@@ -54,22 +57,44 @@ class Run:
         items = [*self._items(learned, kinds, "train"), *self._items(stopping, kinds, "stop")]
 
         # Watching the validation scores changes no weight, so neither its scenes nor its code retrain a model.
-        without = ("pipeline.training.monitor", *(() if stopping else ("pipeline.training.stopping",)))
+        without = (
+            "pipeline.lifting.catalogue",
+            "pipeline.training.monitor",
+            *(() if stopping else ("pipeline.training.stopping",)),
+        )
         code = code_of("train", self._model_module, without=without)
         sections = "sampling", "normals", "views", "projection", "blocks", "model", "losses", "training"
         settings = {name: getattr(experiment, name) for name in sections + ("encoder",) * experiment.model.uses_maps}
         if experiment.start_from is not None:
-            start = Start.at(experiment.start_from)
+            start = KeptModel.at(experiment.start_from, Path(self.config.cache))
             start.require_same_network(experiment)
-            settings["start_from"] = start.kept_in(Path(self.config.cache), source.fingerprints)
+            settings["start_from"] = start.copy_into(Path(self.config.cache), source.fingerprints)
         schedule = experiment.training if stopping else replace(experiment.training, validations=0, patience=None)
         key = digest(plain([code.digest, settings | {"training": schedule}, self.labels, items]))
         items += self._items(monitored, kinds, "monitor")
+        weights = "mobilenetv3" if experiment.model.cut_size and not experiment.start_from else None
         context = {"experiment": self.name, "grouping": experiment.grouping}
-        return self._add("train", code, settings | {"labels": self.labels}, items, [f"train/{key}/model"], context)
+        return self._add(
+            "train", code, settings | {"labels": self.labels}, items, [f"train/{key}/model"], context, weights
+        )
+
+    @cached_property
+    def model(self) -> str:
+        """The artifact to predict with."""
+        if self.experiment.trained is None:
+            return self.training.outputs[0]
+        kept = KeptModel.at(self.experiment.trained, Path(self.config.cache))
+        kept.require_same_network(self.experiment)
+        if kept.classes != self.labels.names:
+            raise InputError(
+                f"The model in {kept.folder} has other classes than experiments.{self.name}. "
+                "Set `labels` as it was trained, or fine-tune it with `start_from`."
+            )
+        self._prepare(self.split.scenes, (*model_inputs(self.experiment), "truth"))
+        return kept.copy_into(Path(self.config.cache), self.source.fingerprints)
 
     def predictions(self, scenes: list[str]) -> list[Item]:
-        (model,), kinds = self.training.outputs, model_inputs(self.experiment)
+        model, kinds = self.model, model_inputs(self.experiment)
         self._prepare(scenes, kinds, labelled=False)
         code, settings = code_of("predict", self._model_module), plain({"grouping": self.experiment.grouping})
         found = []
@@ -84,7 +109,7 @@ class Run:
     def evaluation(self) -> Job:
         predicted = self.predictions(self.split.scenes)
         known = self._items(sorted(self.split.scenes), ("scan", "truth", "points", "links"))
-        model = {"model": self.training.outputs[0]}
+        model = {"model": self.model}
         items = [Item(a.scene, a.artifacts | b.artifacts | model) for a, b in zip(predicted, known, strict=True)]
         code = code_of("evaluate")
         return self._add("evaluate", code, {}, items, [f"scores/{digest(plain([code.digest, items]))}.parquet"])
@@ -109,7 +134,9 @@ class Run:
                 if step.raw:
                     items = [replace(item, signature=self.source.raw(item.scene, step.raw)[0]) for item in items]
                 context = {"dataset": self.source.settings, "raw": step.raw} if step.raw else {}
-                self._add(step.rule, code, settings, items, [self._artifact(scene, kind) for scene in shard], context)
+                outputs = [self._artifact(scene, kind) for scene in shard]
+                weights = self.experiment.encoder.name if kind == "maps" else None
+                self._add(step.rule, code, settings, items, outputs, context, weights)
         self._prepared |= set(scenes)
 
     def _describe_step(self, kind: str) -> tuple[Code, dict[str, Any], str]:
@@ -153,13 +180,27 @@ class Run:
         items: list[Item],
         outputs: list[str],
         context: dict[str, Any] | None = None,
+        weights: str | None = None,
     ) -> Job:
-        needs = sorted({self._made_by[artifact] for item in items for artifact in item.artifacts.values()})
+        """`weights` names an encoder whose published weights the job loads."""
+        inputs = {artifact for item in items for artifact in item.artifacts.values()}
+        if weights:
+            inputs.add(fetched := f"weights/{ENCODERS[weights].model}.json")
+            self._add("fetch_weights", code_of("fetch_weights"), {"encoder": ENCODERS[weights]}, [], [fetched])
+        needs = sorted({self._made_by[artifact] for artifact in inputs if artifact in self._made_by})
         name = f"{outputs[0].partition('/')[0]}-{digest([outputs, needs])}"
-        config = self.config
+        cache, compute, context = self.config.cache, self.config.compute, plain(context or {})
         job = Job(
-            rule, name, code, plain(settings), items, needs, outputs, config.cache, config.compute, plain(context or {})
+            rule, name, code, plain(settings), items, needs, outputs, cache, compute, context, *self._hardware(rule)
         )
         self.jobs[job.manifest] = job
         self._made_by |= dict.fromkeys(outputs, job.manifest)
         return job
+
+    def _hardware(self, rule: str) -> tuple[int, int]:
+        """The CPUs and GPUs to ask of a cluster. The `cpu` preset asks for no more than a laptop has."""
+        compute, is_full = self.config.compute, self.experiment.preset == "full"
+        processes = compute.processes if rule == "train" else 1
+        if rule in GPU_RULES and (compute.device == "cuda" or (compute.device == "auto" and is_full)):
+            return CPUS_PER_GPU * processes, processes
+        return (4 if is_full else 2) * processes, 0

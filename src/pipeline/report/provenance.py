@@ -2,12 +2,12 @@
 
 import json
 import platform
-import shutil
-import subprocess
-from importlib.metadata import distribution, version
+from datetime import UTC, datetime
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from pipeline.store.runs import ID_LENGTH, RunRecord
 from pipeline.store.tables import read_table
 
 LIBRARIES = ("torch", "numba", "numpy", "timm", "zarr")
@@ -28,17 +28,7 @@ SUMMED = ("seconds", "views", "virtual", "skipped_frames", "dropped_virtual_view
 
 def software() -> dict[str, Any]:
     versions = {name: version(name) for name in ("scenelift", *LIBRARIES)}
-    return {"versions": versions | {"python": platform.python_version()}, "commit": _commit()}
-
-
-def _commit() -> str | None:
-    """Of the checkout that this runs from, or else the one that pip installed from."""
-    checkout = Path(__file__).parents[3]
-    if (checkout / ".git").exists() and shutil.which("git"):
-        command = ["git", "-C", str(checkout), "describe", "--always", "--abbrev=40", "--exclude=*", "--dirty"]
-        return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
-    origin = json.loads(distribution("scenelift").read_text("direct_url.json") or "{}")
-    return origin.get("vcs_info", {}).get("commit_id")
+    return {"versions": versions | {"python": platform.python_version()}}
 
 
 def stage_costs(manifests: list[Path]) -> dict[str, dict[str, Any]]:
@@ -54,3 +44,13 @@ def stage_costs(manifests: list[Path]) -> dict[str, dict[str, Any]]:
                 totals["coverage"] = sum(row["coverage"] for row in own) / len(own)
             costs[rule] = {"scenes": len({row["scene"] for row in own} - {""}) or None, **totals}
     return costs
+
+
+def record_run(
+    experiment: str, commit: str | None, settings: dict[str, Any], scores_file: Path, model: str, **facts: Any
+) -> str:
+    """Returns the run's id, which follows from all that made its scores."""
+    totals, run_id = read_table(scores_file)[1], scores_file.stem[:ID_LENGTH]
+    finished = datetime.now(UTC).isoformat(timespec="seconds")
+    RunRecord(run_id, experiment, finished, commit, model, settings, facts | totals).keep()
+    return run_id

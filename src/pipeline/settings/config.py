@@ -1,13 +1,15 @@
 """A whole config. An experiment's own keys win; then those of the one it extends; the rest is its model's preset."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from functools import cache, reduce
 from importlib.resources import files
+from pathlib import Path
 from typing import Any, get_args
 
 import yaml
 
-from pipeline.errors import InputError
+from pipeline.errors import InputError, reading
 from pipeline.settings.schema import (
     MODEL_SETTINGS,
     ComputeSettings,
@@ -86,6 +88,15 @@ class Config(Section):
         if before and after and before.format != after.format:
             inherited.pop("labels", None)
         return inherited
+
+
+def read_config_files(paths: Sequence[Path]) -> dict[str, Any]:
+    """Merged in turn, as Snakemake merges them."""
+    merged: Overlay = {}
+    for path in paths:
+        with reading(path, "Run this in the folder that holds config/config.yaml, and check its YAML."):
+            merged = _merged(merged, yaml.safe_load(path.read_bytes()) or {})
+    return merged
 
 
 def load_config(data: dict[str, Any]) -> Config:

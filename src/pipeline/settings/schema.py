@@ -221,6 +221,7 @@ class Experiment(Section):
     split: Literal["val", "test", "held_out"] = "val"  # held_out: test if it has labels, else val
     preset: Preset = "full"
     start_from: str | None = None  # a trained model's folder
+    trained: str | None = None  # the same, to score as it is
     sampling: SamplingSettings = SamplingSettings()
     normals: NormalSettings = NormalSettings()
     views: ViewSettings = ViewSettings()
@@ -232,6 +233,10 @@ class Experiment(Section):
     training: TrainingSettings = TrainingSettings()
     grouping: GroupingSettings = GroupingSettings()
 
+    def __post_init__(self) -> None:
+        if self.start_from and self.trained:
+            raise ValueError("set `start_from` to fine-tune a model or `trained` to score it, but not both")
+
 
 @dataclass(frozen=True)
 class ComputeSettings(Section):
@@ -240,7 +245,8 @@ class ComputeSettings(Section):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     micro_batch: Count | None = None  # blocks per forward pass; gradients accumulate up to the batch size
-    scenes_per_job: Count = 32
+    processes: Count = 1  # that train together, each on a GPU of its own
+    scenes_per_job: Count = 64
     scene_memory_gb: Positive = 4.0  # for scenes kept between training steps
     checkpoint_seconds: Weight = 120.0
 

@@ -8,7 +8,7 @@ from pipeline.inference.card import read_card
 from pipeline.planning.jobs import Job
 from pipeline.records import Links, Points, Scan, Truth
 from pipeline.report.experiment import experiment_page, scored_scene
-from pipeline.report.provenance import software, stage_costs
+from pipeline.report.provenance import record_run, software, stage_costs
 from pipeline.store.artifacts import load, load_prediction, notes_if_whole, save
 from pipeline.store.files import atomically, write_json
 from pipeline.store.tables import read_table
@@ -31,10 +31,13 @@ def run(job: Job) -> None:
     with atomically(folder / "per_class.parquet") as draft:
         shutil.copyfile(scores, draft)
 
+    facts = {"split": job.settings["split"], "synthetic": job.settings["dataset"]["format"] == "synthetic"}
+    run_id = record_run(
+        folder.name, job.context["commit"], experiment, scores, job.items[0].artifacts["model"], **facts
+    )
     metrics = {
-        "split": job.settings["split"],
+        **facts,
         "preset": experiment["preset"],
-        "synthetic": job.settings["dataset"]["format"] == "synthetic",
         **{name: totals[name] for name in ("coverage", "semantic", "instance")},
         "provenance": {
             "settings": experiment,
@@ -42,6 +45,8 @@ def run(job: Job) -> None:
             "averaging": totals["averaging"],
             "test_time_augmentation": False,
             **software(),
+            "commit": job.context["commit"],
+            "run": run_id,
             "model": card.key,
             "training": card.training,
             "stages": stage_costs([job.path(manifest) for manifest in job.needs]),

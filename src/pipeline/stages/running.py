@@ -15,11 +15,13 @@ from pipeline.datasets.base import Dataset
 from pipeline.datasets.readers import open_dataset
 from pipeline.errors import InputError
 from pipeline.planning.code import code_digest
-from pipeline.planning.jobs import Item, Job, read_job, receipt_of
+from pipeline.planning.jobs import Item, Job, read_job
 from pipeline.progress import progress, start_logging
 from pipeline.settings.schema import DatasetSettings
 from pipeline.settings.validation import validated
+from pipeline.stages.processes import own_cards, rank
 from pipeline.store.artifacts import Notes, notes_if_whole, save
+from pipeline.store.files import write_bytes
 from pipeline.store.fingerprints import signature
 from pipeline.store.tables import write_table
 
@@ -27,23 +29,31 @@ log = logging.getLogger(__name__)
 
 Work = Callable[[str, dict[str, Path]], tuple[Any, Notes]]  # scene and input artifacts, to a record and its notes
 
-OUT_OF_MEMORY = "Out of memory. Lower compute.micro_batch, training.crop_points or blocks.max_points."
+HUNGRY = {
+    "train": "compute.micro_batch, training.crop_points, blocks.max_points or compute.scene_memory_gb",
+    "predict": "blocks.max_points",
+    "": "views.count or --cores, or raise sampling.spacing",
+}
 
 
-def run_job(path: Path, log_file: Path) -> int:
-    """The exit status."""
-    start_logging(log_file)
+def run_job(path: Path, log_file: Path, has_snapshot: bool = False) -> int:
+    """The exit status. `has_snapshot` says that the modules come from the copy that was made at planning."""
+    start_logging(log_file, quiet=rank() > 0)
     try:
         job = read_job(path)
-        if code_digest(job.code.roots, job.code.without) != job.code.digest:
+        if not has_snapshot and code_digest(job.code.roots, job.code.without) != job.code.digest:
             raise InputError(f"The code of {job.rule} changed after this job was planned. Run Snakemake again.")
-        import_module(job.code.roots[0]).run(job)
-        if job.rule in ("report", "submit", "study"):
-            receipt_of(Path(job.outputs[0])).write_text(job.name, "utf-8")
+        with own_cards(job):
+            import_module(job.code.roots[0]).run(job)
+        if job.receipt:
+            write_bytes(job.receipt, job.name.encode())
     except Exception as error:
         if isinstance(error, MemoryError) or "out of memory" in str(error) or "allocate memory" in str(error):
-            log.error(OUT_OF_MEMORY, exc_info=True)
-        elif isinstance(error, InputError):
+            log.info("The job failed", exc_info=True)
+            log.error(
+                "Error: %s ran out of memory. Lower %s.", path.parent.name, HUNGRY.get(path.parent.name, HUNGRY[""])
+            )
+        elif isinstance(error, InputError | OSError):
             log.error("Error: %s", error)
         else:
             log.info("The job failed", exc_info=True)

@@ -1,6 +1,9 @@
 """Prepared scenes to a trained model. The model and its checkpoint lie under their key, where no rerun deletes them."""
 
 import logging
+import math
+import zlib
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +13,7 @@ from filelock import FileLock
 from safetensors.torch import save
 
 from pipeline.devices import Backend, choose_backend
-from pipeline.errors import some
+from pipeline.errors import InputError, some
 from pipeline.inference.card import ModelCard, read_card
 from pipeline.models import WEIGHTS, build_model
 from pipeline.models.losses import Criterion
@@ -19,36 +22,61 @@ from pipeline.progress import ANNOUNCE
 from pipeline.records import LabelSet
 from pipeline.settings.schema import MODEL_SETTINGS, GroupingSettings, LossSettings, ModelSettings, TrainingSettings
 from pipeline.settings.validation import validated
-from pipeline.stages.running import write_manifest
-from pipeline.store.files import atomically
+from pipeline.stages.processes import deadline, follow_first, helpers, rank, requeue
+from pipeline.stages.running import job_threads, write_manifest
+from pipeline.store.files import atomically, remove_drafts
 from pipeline.store.tables import write_table
 from pipeline.training.batches import Batches, SceneCache
 from pipeline.training.checkpoint import Progress
 from pipeline.training.fine_tuning import adopt_weights
 from pipeline.training.learner import Learner
-from pipeline.training.loop import Loop, Validator
+from pipeline.training.loop import Loop, OutOfTimeError, Validator
 from pipeline.training.monitor import Monitor
+from pipeline.training.preflight import preflight
 from pipeline.training.stopping import EarlyStopping
+from pipeline.training.team import ALONE, Team
 
 log = logging.getLogger(__name__)
 
 TENSORBOARD = Path("logs/tensorboard")
+CHECKPOINT = "checkpoint.pt"
+LONG_RUN = 200  # steps
 
 
 def run(job: Job) -> None:
-    folder = job.path(job.outputs[0])
+    folder, processes = job.path(job.outputs[0]), job.compute.processes
+    if rank():
+        with suppress(OutOfTimeError):
+            _train(job, follow_first())
+        return
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(folder.parent / "lock"):  # a second launch waits, then finds the model done
+        remove_drafts(folder.parent)
         if not folder.exists():
-            _train(job, folder)
+            _require_enough(job)
+            torch.set_num_threads(max(1, job_threads() // processes))
+            with helpers(processes - 1, torch.get_num_threads()) as meeting:
+                try:
+                    _train(job, meeting)
+                except OutOfTimeError:
+                    log.log(ANNOUNCE, "The time limit is near. Saved; the training goes on when the job is requeued.")
+                    requeue()
+        (folder.parent / CHECKPOINT).unlink(missing_ok=True)
     write_manifest(job, read_card(folder).training)
 
 
-def _train(job: Job, folder: Path) -> None:
-    model = job.setting("model", MODEL_SETTINGS[job.settings["model"]["name"]])
-    settings, labels = job.setting("training", TrainingSettings), job.setting("labels", LabelSet)
-    compute, backend = job.compute, choose_backend(job.compute.device, job.compute.precision)
+def _require_enough(job: Job) -> None:
+    processes, batch_size = job.compute.processes, job.settings["training"]["batch_size"]
+    cards = torch.cuda.device_count() if choose_backend(job.compute.device).device.type == "cuda" else processes
+    if processes > min(batch_size, cards):
+        limit = f"training.batch_size is {batch_size}" if processes > batch_size else f"{cards} GPUs are visible"
+        raise InputError(f"compute.processes is {processes}, but {limit}. Lower it.")
 
+
+def _train(job: Job, meeting: Path) -> None:
+    folder, model = job.path(job.outputs[0]), job.setting("model", MODEL_SETTINGS[job.settings["model"]["name"]])
+    settings, labels = job.setting("training", TrainingSettings), job.setting("labels", LabelSet)
+    compute, backend = job.compute, choose_backend(job.compute.device, job.compute.precision, card=rank())
     scenes = SceneCache(_scenes(job, "train"), model.cut_size, compute.scene_memory_gb * 1e9)
     batches = Batches(scenes, len(labels.names), model, settings)
     labels = replace(labels, has_objects=labels.has_objects or batches.has_instances.tolist())
@@ -56,25 +84,30 @@ def _train(job: Job, folder: Path) -> None:
         log.warning("%d classes have no training point: %s", len(empty), some(empty))
     map_channels = 0 if scenes[0].maps is None else scenes[0].maps.shape[3]
 
-    torch.manual_seed(settings.seed)
-    network = build_model(model, len(labels.names), map_channels, pretrained="start_from" not in job.settings)
-    if "start_from" in job.settings:
-        adopt_weights(network, labels, job.path(job.settings["start_from"]))
-    class_facts = torch.as_tensor(batches.class_counts), torch.tensor(labels.has_objects)
-    criterion = Criterion(job.setting("losses", LossSettings), *class_facts, model.voxel_size)
-    learner = Learner(network, criterion, settings, batches.steps, backend, compute.micro_batch)
+    def learner(team: Team) -> Learner:
+        torch.manual_seed(settings.seed)
+        network = build_model(model, len(labels.names), map_channels, pretrained="start_from" not in job.settings)
+        if "start_from" in job.settings:
+            adopt_weights(network, labels, job.path(job.settings["start_from"]))
+        class_facts = torch.as_tensor(batches.class_counts), torch.tensor(labels.has_objects)
+        criterion = Criterion(job.setting("losses", LossSettings), *class_facts, model.voxel_size)
+        return Learner(network, criterion, settings, batches.steps, backend, compute.micro_batch, team)
 
-    key, checkpoint = folder.parent.name, folder.parent / "checkpoint.pt"
+    if batches.steps >= LONG_RUN:
+        preflight(learner(ALONE), batches, math.ceil(settings.batch_size / compute.processes))
+    team, key = Team.join(rank(), compute.processes, meeting, backend), folder.parent.name
     events = TENSORBOARD / f"{job.context['experiment']}-{key[:8]}"
     log.log(ANNOUNCE, "Training %s on %s. To watch: tensorboard --logdir %s", model.name, backend, TENSORBOARD)
-    validators = _validators(job, model, labels)
-    progress = Loop(learner, batches, validators, checkpoint, compute.checkpoint_seconds, events).run()
-
-    sections = {name: section for name, section in job.settings.items() if name != "labels"}
-    summary = _summary(job, progress, backend)
-    card = ModelCard(key, sections, labels, batches.class_counts.tolist(), map_channels, summary)
-    _save_model(folder, card, network, progress)
-    checkpoint.unlink(missing_ok=True)
+    validators, checkpoint = _validators(job, model, labels), folder.parent / CHECKPOINT
+    loop = Loop(learner(team), batches, validators, checkpoint, compute.checkpoint_seconds, events, deadline())
+    progress = loop.run()
+    team.leave()
+    if team.rank == 0:
+        sections = {name: section for name, section in job.settings.items() if name != "labels"}
+        card = ModelCard(
+            key, sections, labels, batches.class_counts.tolist(), map_channels, _summary(job, progress, backend)
+        )
+        _save_model(folder, card, loop.learner.network, progress)
 
 
 def _scenes(job: Job, role: str) -> list[dict[str, Path]]:
@@ -100,15 +133,16 @@ def _summary(job: Job, progress: Progress, backend: Backend) -> dict[str, Any]:
         "seconds": progress.seconds,
         "peak_bytes": backend.peak_bytes(),
         "hardware": str(backend),
+        "processes": job.compute.processes,
         "scenes": len(_scenes(job, "train")),
         "stopping_scenes": [item.scene for item in job.items if item.role == "stop"],
     }
 
 
 def _save_model(folder: Path, card: ModelCard, network: torch.nn.Module, progress: Progress) -> None:
-    weights = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
+    data = save({name: value.cpu().contiguous() for name, value in network.state_dict().items()})
     history = [{"step": step, "curve": curve, "value": value} for step, curve, value in progress.history]
     with atomically(folder) as draft:
-        card.save(draft)
-        (draft / WEIGHTS).write_bytes(save(weights))
+        replace(card, checksum=zlib.crc32(data)).save(draft)
+        (draft / WEIGHTS).write_bytes(data)
         write_table(draft / "history.parquet", history)

@@ -12,6 +12,7 @@ from typing import Any
 from pipeline.errors import InputError
 
 FORMAT_VERSION = 1
+DRAFTS = ".*.partial"
 
 
 @contextmanager
@@ -31,7 +32,17 @@ def atomically(path: Path) -> Iterator[Path]:
             f"Cannot write {path}: {error.strerror or error}. Free space there, or choose another place."
         ) from error
     finally:
-        shutil.rmtree(draft) if draft.is_dir() else draft.unlink(missing_ok=True)
+        remove(draft)
+
+
+def remove_drafts(folder: Path) -> None:
+    """What killed writers left. Only for a folder that nothing else is writing to."""
+    for draft in folder.glob(DRAFTS):
+        remove(draft)
+
+
+def remove(path: Path) -> None:
+    shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
 
 
 def write_bytes(path: Path, data: bytes) -> None:

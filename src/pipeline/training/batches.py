@@ -18,6 +18,7 @@ from pipeline.records import NO_LABEL, Array, Blocks, Points, Sample, Truth
 from pipeline.settings.schema import ModelSettings, TrainingSettings
 from pipeline.store.artifacts import load
 from pipeline.training.augmentation import augment
+from pipeline.training.team import ALONE, Team
 
 ScenePaths = Mapping[str, Path]
 
@@ -48,7 +49,10 @@ class Batches:
     def __init__(self, scenes: SceneCache, classes: int, model: ModelSettings, settings: TrainingSettings) -> None:
         self.scenes, self.model, self.settings = scenes, model, settings
         self.class_counts, self.has_instances = np.zeros(classes, np.int64), np.zeros(classes, bool)
-        self.blocks = [self._survey(paths) for paths in progress(scenes.paths, "Counting labels")]
+        self._largest = 0, 0, 0  # points, scene and block
+        self.blocks = [
+            self._survey(index, paths) for index, paths in enumerate(progress(scenes.paths, "Counting labels"))
+        ]
         self.epoch_size = sum(map(len, self.blocks))
         if not self.epoch_size:
             raise InputError(
@@ -58,20 +62,21 @@ class Batches:
         self.steps = settings.steps or math.ceil((settings.epochs or 0) * self.epoch_size / settings.batch_size)
         self._order = lru_cache(4)(self._shuffle)
 
-    def from_step(self, first: int, workers: int, pin: bool = False) -> Iterator[list[Sample]]:
+    def from_step(self, first: int, workers: int, pin: bool = False, team: Team = ALONE) -> Iterator[list[Sample]]:
         """With `workers`, threads prepare the coming batches while the caller computes."""
 
         def prepare(position: int) -> Sample:
             return pinned(self.sample(position)) if pin else self.sample(position)
 
         size, steps = self.settings.batch_size, range(first, self.steps)
+        positions = ([step * size + slot for slot in team.share(size)] for step in steps)
         if not workers:
-            yield from ([prepare(step * size + slot) for slot in range(size)] for step in steps)
+            yield from (list(map(prepare, each)) for each in positions)
             return
         with ThreadPoolExecutor(workers) as pool:
             ahead: deque[Iterator[Sample]] = deque()
-            for step in steps:
-                ahead.append(pool.map(prepare, range(step * size, (step + 1) * size)))
+            for each in positions:
+                ahead.append(pool.map(prepare, each))
                 if len(ahead) > 1 + workers // size:
                     yield list(ahead.popleft())
             yield from map(list, ahead)
@@ -79,6 +84,17 @@ class Batches:
     def sample(self, position: int) -> Sample:
         rng = np.random.default_rng([self.settings.seed, 1, position])
         index, block = self._order(position // self.epoch_size)[position % self.epoch_size]
+        return self._cut(index, block, rng)
+
+    def largest(self, cropped: bool = True) -> Sample:
+        """The largest block, as training or else as prediction takes it."""
+        _, index, block = self._largest
+        if cropped:
+            return self._cut(index, block, np.random.default_rng(0))
+        scene = self.scenes[index]
+        return scene.sample(scene.blocks.members[scene.blocks.span(block)][: self.model.block_points])
+
+    def _cut(self, index: int, block: int, rng: np.random.Generator) -> Sample:
         scene = self.scenes[index]
         members = self._crop(scene, scene.blocks.members[scene.blocks.span(block)], rng)
         if self.model.block_points and len(members) > self.model.block_points:
@@ -95,7 +111,7 @@ class Batches:
         away = scene.xyz.take(members, 0) - centre
         return members[np.sort(np.argpartition(np.einsum("nj,nj->n", away, away), budget)[:budget])]
 
-    def _survey(self, paths: ScenePaths) -> Array:
+    def _survey(self, index: int, paths: ScenePaths) -> Array:
         """Count a scene's labels, and return the blocks that have something to teach."""
         truth, blocks = load(paths["truth"], Truth), load(paths["blocks"], Blocks)
         labelled = truth.label != NO_LABEL
@@ -104,7 +120,9 @@ class Batches:
         teaches = np.logical_or.reduceat(
             labelled[load(paths["points"], Points).vertex[blocks.members]], blocks.start[:-1]
         )
-        return np.flatnonzero(teaches & (np.diff(blocks.start) >= MIN_BLOCK_POINTS))
+        sizes = np.diff(blocks.start) * teaches
+        self._largest = max(self._largest, (int(sizes.max()), index, int(sizes.argmax())))
+        return np.flatnonzero(sizes >= MIN_BLOCK_POINTS)
 
     def _shuffle(self, epoch: int) -> Array:
         """(epoch_size, 2) rows of scene and block."""

@@ -1,5 +1,6 @@
 """Where a training has got to, and the file from which it resumes."""
 
+import io
 import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 import torch
 
 from pipeline.errors import reading
-from pipeline.store.files import FORMAT_VERSION, atomically, require_version
+from pipeline.store.files import FORMAT_VERSION, require_version, write_bytes
 from pipeline.training.learner import Learner
 
 
@@ -24,10 +25,9 @@ class Progress:
 
 
 def save_checkpoint(path: Path, learner: Learner, progress: Progress) -> None:
-    with atomically(path) as draft, draft.open("wb") as file:
-        torch.save(
-            {"format_version": FORMAT_VERSION, "learner": learner.state_dict(), "progress": vars(progress)}, file
-        )
+    buffer = io.BytesIO()  # torch would report a full disk as a fault of its own
+    torch.save({"format_version": FORMAT_VERSION, "learner": learner.state_dict(), "progress": vars(progress)}, buffer)
+    write_bytes(path, buffer.getvalue())
 
 
 def resume(path: Path, learner: Learner) -> Progress:

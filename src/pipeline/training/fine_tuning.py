@@ -3,12 +3,9 @@
 import logging
 from pathlib import Path
 
-from safetensors.torch import load_file
-
 from pipeline.datasets.formats.text import fold
 from pipeline.errors import reading
-from pipeline.inference.card import read_card
-from pipeline.models import WEIGHTS
+from pipeline.inference.card import read_card, read_weights
 from pipeline.models.base import BaseNetwork
 from pipeline.progress import ANNOUNCE
 from pipeline.records import LabelSet
@@ -21,8 +18,8 @@ def adopt_weights(network: BaseNetwork, labels: LabelSet, folder: Path) -> None:
     known = {fold(name): row for row, name in enumerate(read_card(folder).labels.names)}
     rows = {row: known[fold(name)] for row, name in enumerate(labels.names) if fold(name) in known}
     last = next(name for name, module in network.named_modules() if module is network.classifier)
-    with reading(folder / WEIGHTS, "Delete that folder, and check the model that `start_from` names."):
-        weights = load_file(folder / WEIGHTS)
+    with reading(folder, "Delete that folder, and check the model that `start_from` names."):
+        weights = read_weights(folder)
         for name, fresh in network.classifier.state_dict(prefix=f"{last}.").items():
             fresh[list(rows)] = weights[name][list(rows.values())]
             weights[name] = fresh

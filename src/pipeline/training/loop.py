@@ -1,11 +1,14 @@
 """The training loop: steps, curves, validation rounds and checkpoints."""
 
 import logging
+import math
 import statistics
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from enum import IntEnum
 from pathlib import Path
 
 import torch
@@ -21,11 +24,18 @@ from pipeline.training.learner import Learner
 log = logging.getLogger(__name__)
 
 Validator = Callable[[Learner, Progress], dict[str, float]]
-
 CURVE_POINTS = 2000
 MAX_BAD_STEPS = 25  # in a row; fp16's loss scale needs up to 16 to settle
 TIMED_STEPS = 10
 ANNOUNCE_SECONDS = 60
+
+
+class OutOfTimeError(Exception):
+    """The deadline has come, and the checkpoint holds the last step."""
+
+
+class _Next(IntEnum):
+    STEP, END, PAUSE = range(3)
 
 
 @dataclass(frozen=True)
@@ -36,66 +46,101 @@ class Loop:
     checkpoint: Path
     checkpoint_seconds: float
     events: Path  # TensorBoard's folder
+    deadline: float = math.inf  # by `time.monotonic`
 
     def run(self) -> Progress:
-        """Continues from the checkpoint if there is one, and ends as an uninterrupted run would."""
-        progress = resume(self.checkpoint, self.learner)
-        if progress.step:
-            log.log(ANNOUNCE, "Resuming at step %d of %d", progress.step, self.batches.steps)
-        with SummaryWriter(str(self.events), purge_step=progress.step + 1, flush_secs=10) as writer:
-            self._train(progress, writer)
-        if progress.skipped:
-            log.warning("Skipped %d steps whose loss or gradient was not finite", progress.skipped)
+        """Continues from the checkpoint if there is one, and ends as an uninterrupted run would.
+
+        In a team, the first process validates, writes and decides. The others only step.
+        """
+        progress, team = resume(self.checkpoint, self.learner), self.learner.team
+        with closing(_Supervisor(self, progress) if team.rank == 0 else _Follower()) as supervisor:
+            for losses in self._steps(progress):
+                decision = team.as_the_first(supervisor.after_step(losses), self.learner.backend.device)
+                if decision == _Next.PAUSE:
+                    raise OutOfTimeError
+                if decision == _Next.END:
+                    break
         if progress.best_weights:
             self.learner.network.load_state_dict(progress.best_weights)
         return progress
 
-    def _train(self, progress: Progress, writer: SummaryWriter) -> None:
-        settings, total = self.learner.settings, self.batches.steps
-        rounds = {round(total * (index + 1) / settings.validations) for index in range(settings.validations)}
-        clock, recent, bad_steps = _Clock(total), defaultdict(list), 0
-
-        def record(curves: dict[str, float]) -> None:
-            for name, value in curves.items():
-                progress.history.append((progress.step, name, value))
-                writer.add_scalar(name, value, progress.step)
-
-        on_gpu = (
-            self.learner.backend.device.type == "cuda"
-        )  # on a CPU, loading threads would only take turns with torch's
+    def _steps(self, progress: Progress) -> Iterator[dict[str, float] | None]:
+        on_gpu = self.learner.backend.device.type == "cuda"  # on a CPU, loading threads only take turns with torch's
         workers, whole_rooms = on_gpu * min(8, torch.get_num_threads()), self.batches.model.block_points is None
-        stream = self.batches.from_step(progress.step, workers, pin=on_gpu and whole_rooms)
-        for samples in progress_bar(stream, "Training", initial=progress.step, total=total):
+        bad_steps = 0
+        for samples in self.batches.from_step(progress.step, workers, on_gpu and whole_rooms, self.learner.team):
             losses = self.learner.step(progress.step, samples)
             progress.step += 1
-            progress.seconds += clock.tick(progress.step)
-            bad_steps = bad_steps + 1 if losses is None else 0
             progress.skipped += losses is None
-            if bad_steps == min(MAX_BAD_STEPS, total):
+            bad_steps = bad_steps + 1 if losses is None else 0
+            if bad_steps == min(MAX_BAD_STEPS, self.batches.steps):
                 raise InputError(
                     f"The loss was not finite for {bad_steps} steps in a row, up to step {progress.step}. Any "
                     f"checkpoint in {self.checkpoint.parent} is from before that. "
                     "Lower training.learning_rate, or set compute.precision to fp32."
                 )
+            yield losses
 
-            for name, value in (losses or {}).items():
-                recent[f"loss/{name}"].append(value)
-            if progress.step % max(1, total // CURVE_POINTS) == 0:
-                record({name: statistics.fmean(values) for name, values in recent.items()})
-                record({"learning_rate": self.learner.learning_rate(progress.step - 1)})
-                recent.clear()
-            if progress.step in rounds:
-                scores = {
-                    name: value for check in self.validators for name, value in check(self.learner, progress).items()
-                }
-                record(scores)
-                log.log(ANNOUNCE, "Step %d: %s", progress.step, ", ".join(f"{k} {v:.3f}" for k, v in scores.items()))
-                if progress.rounds_without_gain == settings.patience:
-                    log.log(ANNOUNCE, "Stopping early, with the weights that scored %.3f", progress.best_score)
-                    return
-                clock.restart()
-            if not bad_steps and clock.is_due(self.checkpoint_seconds):
-                save_checkpoint(self.checkpoint, self.learner, progress)
+
+class _Follower:
+    def after_step(self, _: dict[str, float] | None) -> _Next:
+        return _Next.STEP
+
+    def close(self) -> None:
+        """It has opened nothing."""
+
+
+class _Supervisor(_Follower):
+    def __init__(self, loop: Loop, progress: Progress) -> None:
+        self.loop, self.progress, self.total = loop, progress, loop.batches.steps
+        validations = loop.learner.settings.validations
+        self.rounds = {round(self.total * (index + 1) / validations) for index in range(validations)}
+        if progress.step:
+            log.log(ANNOUNCE, "Resuming at step %d of %d", progress.step, self.total)
+        self.writer = SummaryWriter(str(loop.events), purge_step=progress.step + 1, flush_secs=10)
+        self.bar = progress_bar((), "Training", initial=progress.step, total=self.total)
+        self.clock, self.recent = _Clock(self.total), defaultdict[str, list[float]](list)
+
+    def after_step(self, losses: dict[str, float] | None) -> _Next:
+        loop, progress = self.loop, self.progress
+        self.bar.update()
+        progress.seconds += self.clock.tick(progress.step)
+        for name, value in (losses or {}).items():
+            self.recent[f"loss/{name}"].append(value)
+        if progress.step % max(1, self.total // CURVE_POINTS) == 0:
+            self._record({name: statistics.fmean(values) for name, values in self.recent.items()})
+            self._record({"learning_rate": loop.learner.learning_rate(progress.step - 1)})
+            self.recent.clear()
+        if progress.step in self.rounds and self._validate() == _Next.END:
+            return _Next.END
+        is_late = time.monotonic() > loop.deadline and progress.step < self.total
+        if losses is not None and (is_late or self.clock.is_due(loop.checkpoint_seconds)):
+            save_checkpoint(loop.checkpoint, loop.learner, progress)
+            return _Next.PAUSE if is_late else _Next.STEP
+        return _Next.STEP
+
+    def close(self) -> None:
+        self.bar.close()
+        self.writer.close()
+        if self.progress.skipped:
+            log.warning("Skipped %d steps whose loss or gradient was not finite", self.progress.skipped)
+
+    def _validate(self) -> _Next:
+        learner, progress = self.loop.learner, self.progress
+        scores = {name: value for check in self.loop.validators for name, value in check(learner, progress).items()}
+        self._record(scores)
+        log.log(ANNOUNCE, "Step %d: %s", progress.step, ", ".join(f"{k} {v:.3f}" for k, v in scores.items()))
+        self.clock.restart()
+        if progress.rounds_without_gain != learner.settings.patience:
+            return _Next.STEP
+        log.log(ANNOUNCE, "Stopping early, with the weights that scored %.3f", progress.best_score)
+        return _Next.END
+
+    def _record(self, curves: dict[str, float]) -> None:
+        for name, value in curves.items():
+            self.progress.history.append((self.progress.step, name, value))
+            self.writer.add_scalar(name, value, self.progress.step)
 
 
 class _Clock:

@@ -11,10 +11,16 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from pipeline.datasets.formats.calibration import camera_from
+from pipeline.datasets.formats.calibration import (
+    MAX_DEPTH_PIXELS,
+    camera_from,
+    photo_size,
+    require_frame_count,
+    require_size,
+)
 from pipeline.datasets.formats.text import read_matrix, read_text
 from pipeline.errors import InputError, reading
-from pipeline.lifting.images import image_size, to_millimetres
+from pipeline.lifting.images import to_millimetres
 from pipeline.records import Array, Frame, View
 
 PARTS = ("color", "depth", "pose")
@@ -51,6 +57,7 @@ def read_frame_folder(folder: Path) -> list[Frame]:
     for path in [*folder.iterdir(), *(path for part in PARTS for path in (folder / part).glob("*"))]:
         if match := FRAME_FILE.fullmatch(path.name):
             found.setdefault(int(match[1]), {})[(match[2] or path.parent.name).lower()] = path
+    require_frame_count(len(found), folder)
     calibration, frames = _read_calibration(folder), []
     for number, paths in sorted(found.items()):
         pose = read_matrix(paths["pose"]) if set(PARTS) <= set(paths) else np.full((4, 4), np.nan)
@@ -60,6 +67,7 @@ def read_frame_folder(folder: Path) -> list[Frame]:
 
 def read_depth_image(path: Path, units_per_metre: float = 1000) -> Array:
     with reading(path), Image.open(path) as image:
+        require_size(image.size, MAX_DEPTH_PIXELS, path)
         if not image.mode.startswith("I"):
             raise InputError(f"{path} is not a 16-bit depth image. Export depth as 16-bit PNG in millimetres.")
         return to_millimetres(np.asarray(image).astype(np.uint16), units_per_metre)
@@ -68,7 +76,7 @@ def read_depth_image(path: Path, units_per_metre: float = 1000) -> Array:
 def read_photo(path: Path) -> tuple[bytes, tuple[int, int]]:
     with reading(path):
         image = path.read_bytes()
-        return image, image_size(image)
+        return image, photo_size(image, path)
 
 
 def _calibration_file(folder: Path, part: str) -> Path | None:

@@ -10,9 +10,16 @@ from typing import BinaryIO
 import numpy as np
 
 from pipeline.datasets.formats.binary import unpack
-from pipeline.datasets.formats.calibration import MAX_IMAGE_SIDE, camera_from
+from pipeline.datasets.formats.calibration import (
+    MAX_DEPTH_PIXELS,
+    MAX_PHOTO_PIXELS,
+    camera_from,
+    photo_size,
+    require_frame_count,
+    require_size,
+)
 from pipeline.errors import reading
-from pipeline.lifting.images import image_size, to_jpeg, to_millimetres
+from pipeline.lifting.images import to_jpeg, to_millimetres
 from pipeline.records import Array, Frame, View
 
 VERSION = 4
@@ -57,8 +64,11 @@ def _read_header(file: BinaryIO) -> tuple[_Header, int]:
     color_codec, depth_codec, *sizes, shift, count = unpack(file, "<2i4IfQ")
     if color_codec not in (0, 1, 2) or depth_codec not in (RAW, ZLIB):
         raise ValueError(f"colour codec {color_codec} with depth codec {depth_codec} is not supported")
-    if not (all(0 < side <= MAX_IMAGE_SIDE for side in sizes) and 0 < shift < 1e6):
-        raise ValueError("its image sizes or its depth shift are out of range")
+    if not 0 < shift < 1e6:
+        raise ValueError("its depth shift is out of range")
+    require_size((sizes[0], sizes[1]), MAX_PHOTO_PIXELS, f"The colour of {file.name}")
+    require_size((sizes[2], sizes[3]), MAX_DEPTH_PIXELS, f"The depth of {file.name}")
+    require_frame_count(count, file.name)
     return _Header(color, depth, color_codec, depth_codec, (sizes[0], sizes[1]), (sizes[2], sizes[3]), shift), count
 
 
@@ -79,5 +89,5 @@ def _read_frame(
             if not inflater.eof:
                 raise ValueError("its depth map is damaged")
         depth = to_millimetres(np.frombuffer(packed, "<u2").reshape(height, width), header.depth_shift)
-        color_camera = camera_from(header.color_matrix, image_size(image), source)
+        color_camera = camera_from(header.color_matrix, photo_size(image, source), source)
     return View(str(index), pose, color_camera, camera_from(header.depth_matrix, (width, height), source), image, depth)

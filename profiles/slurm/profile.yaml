@@ -1,0 +1,27 @@
+# snakemake --profile profiles/slurm results/scannet200/metrics.json
+# docs/cluster.md says what each rule asks for.
+executor: slurm
+jobs: 100
+local-cores: 2
+retries: 2 # each with more memory and time; a job keeps the scenes and steps that it has done
+slurm-requeue: true # after preemption, and for a training that nears its time limit
+latency-wait: 60
+
+default-resources:
+  # slurm_account: my-account
+  # slurm_partition: cpu
+  mem_mb: 4000 * threads * attempt
+  runtime: 60 * attempt # minutes
+
+set-resources:
+  encode_views:
+    # slurm_partition: gpu
+    runtime: 120 * attempt
+  train:
+    # slurm_partition: gpu
+    runtime: 720 # any length will do
+  predict:
+    # slurm_partition: gpu
+    runtime: 120 * attempt
+  evaluate:
+    mem_mb: 8000 * attempt

@@ -1,0 +1,62 @@
+"""A model that was trained earlier, to score again or to fine-tune."""
+
+import json
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pipeline.errors import InputError, reading
+from pipeline.planning.jobs import plain
+from pipeline.settings.schema import Experiment
+from pipeline.store.files import atomically, require_version
+from pipeline.store.fingerprints import Fingerprints
+from pipeline.store.runs import find_run
+
+FILES = "model.json", "weights.safetensors", "history.parquet"
+SHAPE_THE_INPUT = "sampling", "normals", "views", "encoder", "projection", "blocks", "model", "grouping"
+FREE_IN_FINE_TUNING = {"voxel_size", "drop_path", "dropout", "attention", "block_points", "window_capacity"}
+
+
+@dataclass(frozen=True)
+class KeptModel:
+    folder: Path
+    settings: dict[str, Any]
+    classes: list[str]
+
+    @staticmethod
+    def at(place: str, cache: Path) -> "KeptModel":
+        """`place` is a model's folder, or the id of a run on record."""
+        folder = Path(place).expanduser()
+        if not folder.exists() and (run := find_run(place)):
+            folder = cache / run.model
+        with reading(folder / FILES[0], "Train that model first, or name another folder or run."):
+            card = json.loads((folder / FILES[0]).read_bytes())
+            require_version(card["format_version"], folder)
+            return KeptModel(folder, card["settings"], card["labels"]["names"])
+
+    def inherited_by(self, experiment: Experiment) -> dict[str, Any]:
+        sections = SHAPE_THE_INPUT + (("losses", "training") if experiment.trained else ())
+        return {name: section for name, section in self.settings.items() if name in sections}
+
+    def require_same_network(self, experiment: Experiment) -> None:
+        now, free = plain(experiment), set() if experiment.trained else FREE_IN_FINE_TUNING
+        changed = [
+            f"{section}.{key} (it has {value})"
+            for section in ("model", "encoder")
+            for key, value in self.settings.get(section, {}).items()
+            if key not in free and now[section].get(key) != value
+        ]
+        if changed:
+            raise InputError(f"The weights in {self.folder} do not fit another {changed[0]}. Leave that setting out.")
+
+    def copy_into(self, cache: Path, fingerprints: Fingerprints) -> str:
+        """Under its digest, since a rerun may replace the original while a job waits."""
+        with reading(self.folder, "Restore it from a copy."):
+            artifact = f"kept/{fingerprints.of([self.folder / FILES[1]])[1]}"
+            if not (cache / artifact).exists():
+                with atomically(cache / artifact) as draft:
+                    draft.mkdir()
+                    for name in FILES:
+                        shutil.copyfile(self.folder / name, draft / name)
+        return artifact

@@ -1,0 +1,67 @@
+"""Two CPU processes under DistributedDataParallel."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import torch
+from support.scenes import prepare
+
+from pipeline.datasets.synthetic.rooms import generate_room
+from pipeline.devices import choose_backend
+from pipeline.models import build_model
+from pipeline.models.losses import Criterion
+from pipeline.settings.schema import BlockSettings, CrseSettings, GacnetSettings, LossSettings, TrainingSettings
+from pipeline.training.batches import Batches, SceneCache
+from pipeline.training.learner import Learner
+from pipeline.training.loop import Loop
+from pipeline.training.team import ALONE, Team
+
+MODELS = "crse", "gacnet"
+
+
+def train(paths, folder, name, team):
+    model = CrseSettings(
+        voxel_size=0.2, depths=(2,), channels=(16,), heads=(2,), strides=(), window_edges=(5,), drop_path=0
+    )
+    model = (
+        GacnetSettings(channels=(16,), width=16, rgb="maps", block_points=64, dropout=0) if name == "gacnet" else model
+    )
+    settings = TrainingSettings(epochs=None, steps=6, batch_size=3, learning_rate=0.01, validations=0)
+    batches = Batches(SceneCache([paths], None, 1e9), 14, model, settings)
+    torch.manual_seed(0)
+    criterion = Criterion(LossSettings(prototype=0.5), torch.ones(14), torch.ones(14, dtype=torch.bool), 0.2)
+    learner = Learner(build_model(model, 14, 32), criterion, settings, 6, choose_backend("cpu", "fp32"), 1, team)
+    progress = Loop(learner, batches, (), folder / f"{name}-{team.size}.pt", 1e9, folder / "events").run()
+    weights = torch.cat([each.detach().flatten() for each in learner.parameters])
+    return {
+        "weights": weights,
+        "prototypes": criterion.prototypes.means,
+        "steps": torch.tensor(progress.step),
+        **dict(learner.network.named_buffers()),
+    }
+
+
+def test_both_agree_with_each_other_and_with_one_process_on_the_same_batches(tmp_path, room):
+    paths = prepare(tmp_path, *generate_room(0, spacing=0.1), room.views, BlockSettings("cubes", size=3, stride=3))
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    processes = [subprocess.Popen([sys.executable, __file__, str(rank), tmp_path], env=environment) for rank in (0, 1)]
+    assert [process.wait(300) for process in processes] == [0, 0]
+    for name in MODELS:
+        first, second = (torch.load(tmp_path / f"{name} {rank}") for rank in (0, 1))
+        assert first["steps"] == 6 and first["prototypes"].any() and all(first[key].equal(second[key]) for key in first)
+        alone = train(paths, tmp_path, name, ALONE)
+        for key in "weights", "prototypes":
+            assert (first[key] - alone[key]).norm() < 0.01 * alone[key].norm(), (name, key)  # Adam magnifies rounding
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    rank, folder = int(sys.argv[1]), Path(sys.argv[2])
+    team = Team.join(rank, 2, folder / "meeting", choose_backend("cpu"))
+    for name in MODELS:
+        torch.save(
+            train({path.stem: path for path in folder.glob("*.zip")}, folder, name, team), folder / f"{name} {rank}"
+        )
+    team.leave()
