@@ -3,7 +3,7 @@ CORES ?= all
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: install demo test lint bench accept soak
+.PHONY: install demo test lint bench scaling accept soak
 
 install: $(READY)
 
@@ -30,6 +30,10 @@ lint: $(READY)
 bench: $(READY)
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[bench]"
 	$(BIN)/python -m benchmarks
+
+scaling: $(READY)
+	$(BIN)/python -m benchmarks.overhead
+	$(BIN)/python -m benchmarks.growth
 
 accept: $(READY)
 	$(BIN)/python -m benchmarks.accept

@@ -1,10 +1,9 @@
 # What the jobs import, for `snakemake --sdm conda`. A test keeps it equal to pyproject.toml.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
-  - python=3.12
-  - pip
+  - conda-forge::python=3.12
+  - conda-forge::pip
   - pip:
       - av>=14
       - filelock>=3.13

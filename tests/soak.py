@@ -78,6 +78,4 @@ def soak(folder, kills, seed=0):
 if __name__ == "__main__":
     count = int(sys.argv[1]) if sys.argv[1:] else 30
     with tempfile.TemporaryDirectory() as scratch:
-        print(
-            f"{count} kills in {soak(Path(scratch), count)} runs, and each ended with the uninterrupted one's weights and scores"
-        )
+        print(f"{count} kills in {soak(Path(scratch), count)} runs, each with the uninterrupted one's result")

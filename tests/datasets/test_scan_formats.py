@@ -142,12 +142,19 @@ def rows(pattern, title=""):
         rows("  {} {} {} 17 {} {} {}\n", "5\n"),
         rows("{} {} {} 0 0.6 0.8 {} {} {}\n", "# normals first\n"),
         rows('"{5}", "{4}", "{3}", "{0}", "{1}", "{2}"\n', "//Blue,Green,Red,X (m),Y (m),Z (m)\n"),
+        rows("P7,{},{},{},{},{},{}\n", "Scan 3 of 2027\nname,x,y,z,r,g,b\n"),
     ],
-    ids=["plain", "windows", "semicolons", "decimal commas", "intensity", "normals", "named"],
+    ids=["plain", "windows", "semicolons", "decimal commas", "intensity", "normals", "named", "text column"],
 )
 def test_a_text_cloud_reads_alike_however_it_was_saved(tmp_path, text):
     file = read_scan_file(write(tmp_path / "a.xyz", text))
     assert (file.xyz == XYZ).all() and (file.rgb == RGB).all()
+
+
+@pytest.mark.parametrize("first", ["n/a,1,2", "#DIV/0!,1,2", '"1,234.5",1,2', "1,234.5,1,2", "about 3,1,2"])
+def test_a_bad_first_point_is_never_taken_for_a_title(tmp_path, first):
+    with pytest.raises(InputError, match=r"a\.csv"):
+        read_scan_file(write(tmp_path / "a.csv", f"x,y,z\n{first}\n1,2,3\n"))
 
 
 def test_pcd_las_and_e57_keep_coordinates_and_colours(tmp_path):

@@ -89,7 +89,7 @@ def test_a_second_run_a_move_and_a_touch_do_nothing(finished, project):
         ({"labels": "scannet"}, {"ingest"} | FROM_TRAIN),
         ({"encoder": {"name": "mobilenetv3"}}, {"fetch_weights", "encode_views"} | FROM_TRAIN),
     ],
-    ids=str,
+    ids=["projection", "grouping", "labels", "encoder"],
 )
 def test_a_setting_reruns_its_stage_onward_and_a_dry_run_changes_nothing(project, changes, rules):
     configure(project, **changes)

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -12,14 +12,13 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.api.inputs import Conventions, read_inputs
+from pipeline.api.inputs import Conventions, read_inputs, scan_and_frames
 from pipeline.api.results import write_csv
 from pipeline.datasets.base import Dataset
-from pipeline.datasets.captures import find_capture, require_capture
+from pipeline.datasets.captures import find_capture
 from pipeline.datasets.folder import LABEL_PROPERTIES, SPLITS, stored_truth
 from pipeline.datasets.formats.text import read_list
 from pipeline.datasets.readers import open_dataset, recognise_format
-from pipeline.datasets.scans.readers import MESHES_AND_CLOUDS
 from pipeline.errors import InputError, some
 from pipeline.geometry.poses import is_rigid
 from pipeline.lifting.alignment import WIDTH, Aligner, MisalignedError
@@ -141,16 +140,9 @@ def _check_member(dataset: Dataset, labels: LabelSet | None, out: Path, scene: C
 
 
 def _check_scan(path: Path, frames: Path | None, conventions: Conventions, out: Path) -> CheckedScene:
-    scan: Path | None = path
-    if path.is_dir():
-        scans = sorted(each for each in path.iterdir() if each.suffix.lower() in MESHES_AND_CLOUDS)
-        if len(scans) > 1:
-            raise InputError(f"{path} is no dataset, and holds several scans: {some(scans, 3)}. Name one.")
-        scan = next(iter(scans), None)
-        if frames is None and (scan is None or find_capture(path) or find_capture(path / "frames")):
-            require_capture(frames := path)
-    elif frames is None and path.with_suffix("").is_dir() and find_capture(path.with_suffix("")):
-        frames = path.with_suffix("")
+    scan, frames = scan_and_frames(path, frames)
+    if frames is None and path.is_file() and path.with_suffix("").is_dir() and find_capture(path.with_suffix("")):
+        frames = path.with_suffix("")  # as in a folder dataset
     scene = CheckedScene((scan or path.resolve()).stem)
     with _noting(scene.problems):
         inputs = read_inputs(scan, frames, conventions, out / f"{scene.name}.jpg")
@@ -193,7 +185,10 @@ def _check_frames(
     except MisalignedError as error:
         scene.problems.append(str(error))
     placed = {frame.name: frame for frame in map(aligner.place, decoded)}
-    shot: Callable[[str], Shot] = lambda name: Shot(name, placed[name].load(), WIDTH)  # noqa: E731
+
+    def shot(name: str) -> Shot:
+        return Shot(name, placed[name].load(), WIDTH)
+
     scene.agreement = {
         name: Comparison.of(shot(name), each.pose, aligner.renderer).agreement for name, each in placed.items()
     }

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.datasets.captures import require_capture
+from pipeline.datasets.captures import find_capture, require_capture
 from pipeline.datasets.scans.base import ScanFile
-from pipeline.datasets.scans.readers import read_scan_file
+from pipeline.datasets.scans.readers import MESHES_AND_CLOUDS, read_scan_file
 from pipeline.datasets.scans.tidying import metres_in, tidied
-from pipeline.errors import InputError
+from pipeline.errors import InputError, some
 from pipeline.geometry.fusion import fuse
 from pipeline.geometry.poses import is_rigid, to_opencv
 from pipeline.lifting.comparison import Shot
@@ -51,8 +51,7 @@ class Inputs:
 
 
 def read_inputs(scan: Path | None, frames: Path | None, conventions: Conventions, overlay: Path) -> Inputs:
-    if scan is not None and frames is None and (scan.is_dir() or scan.suffix.lower() == ".sens"):
-        scan, frames = None, scan
+    scan, frames = scan_and_frames(scan, frames)
     recorded, settings = None if frames is None else require_capture(frames).frames(), conventions.scan
     if scan is not None:
         file = read_scan_file(scan)
@@ -63,6 +62,17 @@ def read_inputs(scan: Path | None, frames: Path | None, conventions: Conventions
         raise InputError("Name a scan, or RGB-D frames with --frames, or both.")
     poses = _poses(recorded or [], conventions.frames)
     return Inputs(file, tidied(file, settings, -poses[:, :3, 1].mean(0) if len(poses) else None), recorded)
+
+
+def scan_and_frames(path: Path | None, frames: Path | None) -> tuple[Path | None, Path | None]:
+    """In place of a scan, users may name a recording, or a folder that holds a scan, frames or both."""
+    if path is None or not path.is_dir():
+        return (None, path) if path and frames is None and path.suffix.lower() == ".sens" else (path, frames)
+    scans = sorted(each for each in path.iterdir() if each.suffix.lower() in MESHES_AND_CLOUDS)
+    if len(scans) > 1:
+        raise InputError(f"{path} holds several scans: {some(scans, 3)}. Name one.")
+    has_frames = not scans or find_capture(path) or find_capture(path / "frames")
+    return next(iter(scans), None), frames or (path if has_frames else None)
 
 
 def _poses(frames: Sequence[Frame], settings: FrameSettings) -> Array:

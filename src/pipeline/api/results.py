@@ -58,7 +58,7 @@ def require_free(folder: Path, inputs: Sequence[Path]) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"--out names the file {folder}. Name a folder.")
     taken = [folder / name for name in OUTPUTS if (folder / name).exists()]
-    own = [path for path in taken if any(path.resolve() == each.resolve() for each in inputs)]
+    own = [path for path in taken if any(each.resolve() in (path.resolve(), folder.resolve()) for each in inputs)]
     if own or (taken and not (folder / FEATURES).exists()):
         raise InputError(f"{some(own or taken)} would be overwritten. Name another folder with --out.")
 

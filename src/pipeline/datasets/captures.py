@@ -44,9 +44,7 @@ def find_capture(path: Path) -> Capture | None:
         return Capture(files, partial(read_frame_folder, path))
     if named and named[0].suffix.lower() == ".json":
         folder = named[0].parent
-        return Capture(
-            [named[0], *folder.glob("images")], lambda: _photos(named[0], folder, *read_transforms(named[0]))
-        )
+        return Capture([folder, *folder.glob("images")], lambda: _photos(named[0], folder, *read_transforms(named[0])))
     if files := next(filter(None, (colmap_files(path / name) for name in COLMAP_FOLDERS)), None):
         places = path / "images", path.parent / "images", path.parent.parent / "images"
         folder = next(filter(Path.is_dir, places), path)

@@ -98,7 +98,7 @@ class PiecewiseLinear(torch.autograd.Function):
 
 
 class NarrowLayerNorm(torch.autograd.Function):
-    """torch's own backward pass sums the gain's and the bias's gradients in 16 bits, which ruins them over many rows."""
+    """torch's backward pass sums the gain's and the bias's gradients in 16 bits, which ruins them over many rows."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, gain: Tensor, bias: Tensor, eps: float) -> Tensor:

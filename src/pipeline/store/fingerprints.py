@@ -47,8 +47,11 @@ class Fingerprints:
 def _files(paths: Sequence[Path]) -> Iterator[tuple[str, os.stat_result]]:
     for path in paths:
         if path.is_dir():
-            entries = sorted(os.scandir(path), key=lambda entry: entry.name)
-            yield from ((entry.path, entry.stat()) for entry in entries if entry.is_file() and entry.name[0] != ".")
+            entries = sorted(
+                (entry for entry in os.scandir(path) if entry.name[0] != "."), key=lambda entry: entry.name
+            )
+            yield from ((entry.path, entry.stat()) for entry in entries if entry.is_file())
+            yield from _files([Path(entry) for entry in entries if entry.is_dir(follow_symlinks=False)])
         else:
             yield str(path), path.stat()
 
