@@ -72,7 +72,7 @@ def small_scenes() -> dict[str, float]:
     snakemake("results/small/metrics.json", "--configfile", "small.yaml", "--omit-from", "train")
     total = time.perf_counter() - start
     ends = [
-        ((Path("cache") / row["artifact"]).stat().st_mtime, json.loads(row["notes"])["seconds"])
+        ((Path("cache") / row["artifact"]).stat().st_mtime, json.loads(row["notes"]).get("seconds", 0))
         for manifest in Path("cache/jobs").glob("*/*.parquet")
         for row in read_table(manifest)[0].to_pylist()
     ]

@@ -15,7 +15,7 @@ from pipeline.devices import Backend
 Weights = Mapping[str, Tensor]
 MEAN, STD = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
 HEAD_WIDTH = 64
-HEADS_AT_ONCE = 8
+HEADS_AT_ONCE = 2  # their logits stay in the processor's cache
 SHARPNESS, CONTEXT_SHARE = 2.5, 0.35
 GELU_SLOPE = 1.702  # x sigmoid(1.702 x) is silu(1.702 x) / 1.702, and the layers on either side absorb the factors
 

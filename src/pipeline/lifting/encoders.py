@@ -34,13 +34,22 @@ class Encoder:
             pixels = np.stack(list(pool.map(lambda image: resized_pixels(image, self.spec.size), images)))
         return PatchMaps(self.maps(pixels, self._last_layer))
 
-    @torch.inference_mode()
     def maps(self, pixels: Array, layer: Callable[[Tensor], Tensor]) -> Array:
-        """(images, rows, columns, C) float16, from (images, height, width, 3) uint8."""
-        step, maps = max(1, BATCH_PIXELS[self.backend.device.type] // pixels[0, ..., 0].size), []
-        for batch in torch.as_tensor(pixels).split(step):
-            features = layer(((batch.to(self.backend.device) - self.mean) / self.std).to(self.backend.dtype))
-            maps.append(features.half())
+        """(images, rows, columns, C) float16, from (images, height, width, 3) uint8.
+
+        On a CPU, a thread does better with a batch of its own than with a share of every product.
+        """
+        device, threads = self.backend.device, torch.get_num_threads()
+        batches = torch.as_tensor(pixels).split(max(1, BATCH_PIXELS[device.type] // pixels[0, ..., 0].size))
+
+        @torch.inference_mode()
+        def run(batch: Tensor) -> Tensor:
+            return layer(((batch.to(device) - self.mean) / self.std).to(self.backend.dtype)).half()
+
+        workers = min(threads, len(batches)) if device.type == "cpu" else 1
+        with ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(threads // workers,)) as pool:
+            maps = list((pool.map if workers > 1 else map)(run, batches))
+        torch.set_num_threads(threads)
         return torch.cat(maps).contiguous().cpu().numpy()
 
     def _timm(self, weights: clip.Weights, backend: Backend) -> Any:
