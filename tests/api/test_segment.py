@@ -1,4 +1,4 @@
-"""Labelling by words with real weights. Field report 25: one command on one's own scan."""
+"""Labelling by words with real weights. One command on one's own scan, as JonasSchult/Mask3D#47 asks."""
 
 import csv
 import json

@@ -1,4 +1,4 @@
-"""Field reports 16 and 17: home-made depth maps, and phone poses."""
+"""Home-made depth maps (pengsongyou/openscene#73) and phone poses (OpenMask3D/openmask3d#16)."""
 
 from dataclasses import replace
 

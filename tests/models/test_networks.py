@@ -82,7 +82,7 @@ def test_streaming_and_materialised_networks_agree():
 
 
 def test_a_device_without_fused_kernels_says_so_and_gives_the_same(monkeypatch, caplog):
-    """Field report 20."""
+    """As facebookresearch/locate-3d#23 needs."""
     model, fallback = network(CRSE), kernels._kernels.__wrapped__(torch.device("mps"))
     wanted = gradients(copy.deepcopy(model))
     monkeypatch.setattr(kernels, "_kernels", lambda _: fallback)

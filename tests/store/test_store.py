@@ -7,8 +7,9 @@ import zarr
 from support.files import write
 
 from pipeline.errors import InputError
-from pipeline.records import Links, Prediction
+from pipeline.records import Links, Prediction, Scan
 from pipeline.store import arrays, fingerprints
+from pipeline.store.arrays import write_arrays
 from pipeline.store.artifacts import load, load_prediction, load_views, notes_if_whole, save
 from pipeline.store.files import atomically
 
@@ -86,3 +87,10 @@ def test_a_file_counts_by_content_and_is_read_once(tmp_path, monkeypatch):
     assert digest() == first
     monkeypatch.delattr(fingerprints, "_content_digest")
     assert digest() == first
+
+
+def test_a_scan_stored_without_the_optional_fields_opens_with_their_defaults(tmp_path, room):
+    fields = {name: getattr(room.scan, name) for name in ("xyz", "rgb", "faces", "origin")}
+    write_arrays(tmp_path / "scan.zip", fields, {})
+    scan = load(tmp_path / "scan.zip", Scan)
+    assert (scan.xyz == room.scan.xyz).all() and (scan.axes == np.eye(3)).all() and scan.finite is scan.texels is None

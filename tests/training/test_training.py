@@ -82,7 +82,7 @@ def test_a_run_that_meets_its_deadline_after_every_step_still_ends_the_same(path
 
 
 def test_a_batch_without_labels_and_a_passing_nan_do_no_harm(paths, tmp_path):
-    """Field report 21."""
+    """As in Pointcept/Pointcept#283."""
     loop, draw = make_loop(paths, tmp_path), Batches.sample
 
     def spoilt(position):
@@ -104,7 +104,7 @@ def test_a_batch_without_labels_and_a_passing_nan_do_no_harm(paths, tmp_path):
 
 @pytest.mark.parametrize("broken", ["window_attention", "sparse_conv", "layer_norm", "lift_points"])
 def test_the_preflight_names_a_kernel_that_is_wrong(paths, tmp_path, monkeypatch, broken):
-    """Field report 19."""
+    """Or it would fail only at the first validation, as in Pointcept/PointTransformerV3#176."""
     loop, right = make_loop(paths, tmp_path, model=CRSE), getattr(preflight, broken)
     preflight.preflight(loop.learner, loop.batches, 2)
     monkeypatch.setattr(preflight, broken, lambda *tensors, **more: 1.1 * right(*tensors, **more))

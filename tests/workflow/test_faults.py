@@ -10,6 +10,7 @@ import time
 
 import numpy as np
 import pytest
+from pyarrow import parquet
 from support.files import write, write_ply
 from support.projects import FROM_PREDICT, FROM_TRAIN, TINY, Project, rules_in
 from support.rooms import generated_room
@@ -72,6 +73,17 @@ def test_a_queued_job_runs_the_code_that_planned_it(project, tmp_path):
     write(package / "scoring/semantic.py", "raise SystemExit('the edit ran')")
     output = process.communicate()[0]
     assert not process.returncode and project.metrics("mine")["semantic"] == scores, output
+
+
+def test_one_seed_gives_identical_predictions_and_says_how(project):
+    """As Pointcept/PointTransformerV3#74 asks."""
+    path = project.folder / "results/mine/predictions/1234567e10.parquet"
+    first, wanted = project.metrics("mine"), parquet.read_table(path)
+    for folder in "results", "cache/train", "cache/predictions", "cache/scores":
+        shutil.rmtree(project.folder / folder)
+    assert "Training" in project.run(TARGET) and parquet.read_table(path).equals(wanted)
+    assert project.metrics("mine")["semantic"] == first["semantic"] and first["split"]["scenes"] == 1
+    assert {"settings", "versions", "commit", "averaging", "test_time_augmentation"} <= set(first["provenance"])
 
 
 def test_two_launches_at_once_train_once(project):

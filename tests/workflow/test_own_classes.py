@@ -1,5 +1,6 @@
 """A user's own scans, in millimetres, y-up and with holes: train, label another scan, and fine-tune."""
 
+import json
 import shutil
 
 import numpy as np
@@ -70,6 +71,35 @@ def test_a_model_labels_a_colourless_cloud_from_its_frames_and_leaves_it_searcha
     result = segment(cloud, frames=tmp_path / "frames", model=project.folder / "results/mine", out=tmp_path / "out")
     assert (result.label[dict(room.objects)["floor"]] == 1).mean() > 0.7
     assert abs(query(tmp_path / "out", "the floor")[0].box.centre[2]) < 0.3
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda card: card["labels"]["names"].append("more"), "no longer fits its weights"),
+        (lambda card: card["settings"]["model"].update(channels=[32, 32]), "no longer fits its weights"),
+        (lambda card: card.update(format_version=2), "format version 2"),
+    ],
+    ids=["classes", "network", "version"],
+)
+def test_a_model_never_runs_under_other_classes_or_code_than_its_own(project, tmp_path, edit, message):
+    """As in Pointcept/Pointcept#346."""
+    model = shutil.copytree(project.folder / "results/mine/model", tmp_path / "model")
+    card = json.loads((model / "model.json").read_text())
+    edit(card)
+    write(model / "model.json", card)
+    with pytest.raises(InputError, match=message):
+        segment(project.folder / "data/mine/val/two.ply", model=model, out=tmp_path / "out")
+
+
+def test_a_kept_model_is_scored_only_with_its_own_voxels_and_classes(project):
+    for changes, message in (
+        ({"model": {"voxel_size": 0.05}}, "model.voxel_size"),
+        ({"dataset": "more"}, "other classes"),
+    ):
+        again = {"dataset": "mine", "trained": "results/mine/model"} | changes
+        project.configure(datasets=DATASETS, experiments=EXPERIMENTS | {"again": again})
+        assert message in project.run("results/again/metrics.json", fails=True)
 
 
 def test_the_report_shows_prediction_truth_and_errors_side_by_side(project):
