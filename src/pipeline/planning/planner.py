@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -106,7 +107,9 @@ class Planner:
 
         code, needs, config = code_of(rule), sorted(jobs), self.config
         name = f"{output.parts[1]}-{digest(plain([str(output), code.digest, settings, items, needs]))}"
-        context = plain({"commit": commit(), "settings": [run.experiment for run in runs]})
+        context = plain(
+            {"commit": commit(), "version": version("scenelift"), "settings": [run.experiment for run in runs]}
+        )
         final = Job(
             rule, name, code, plain(settings), items, needs, [str(output)], config.cache, config.compute, context
         )

@@ -26,8 +26,9 @@ RULES = (
 SUMMED = ("seconds", "views", "virtual", "skipped_frames", "dropped_virtual_views")
 
 
-def software() -> dict[str, Any]:
-    versions = {name: version(name) for name in ("scenelift", *LIBRARIES)}
+def software(own_version: str) -> dict[str, Any]:
+    """The planner knows scenelift's version, which a job's conda environment does not."""
+    versions = {"scenelift": own_version} | {name: version(name) for name in LIBRARIES}
     return {"versions": versions | {"python": platform.python_version()}}
 
 

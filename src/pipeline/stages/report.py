@@ -44,7 +44,7 @@ def run(job: Job) -> None:
             "dataset": job.settings["dataset"],
             "averaging": totals["averaging"],
             "test_time_augmentation": False,
-            **software(),
+            **software(job.context["version"]),
             "commit": job.context["commit"],
             "run": run_id,
             "model": card.key,
