@@ -8,6 +8,7 @@ datasets: # they may be read-only
   scannetpp: {format: scannetpp, root: data/scannetpp}
   s3dis: {format: s3dis, root: data/s3dis}
   synthetic: {format: synthetic}
+  hard_rooms: {format: synthetic, hard: true, train_rooms: 32, val_rooms: 24}
 
 experiments: # each becomes results/<name>/
   demo: {extends: generated_rooms}
@@ -17,6 +18,7 @@ experiments: # each becomes results/<name>/
     views: {count: 16}
     model: {voxel_size: 0.06}
     training: {steps: 240, validations: 2}
+  hard_rooms: {extends: generated_rooms, dataset: hard_rooms, training: {steps: 600, validations: 0}}
 
   # CLIP-cRSE's protocol
   scannet: {dataset: scannet, labels: scannet}

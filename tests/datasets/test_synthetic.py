@@ -1,7 +1,10 @@
 import numpy as np
+import pytest
 from support.checks import colour_error
 
+from pipeline.datasets.readers import open_dataset
 from pipeline.datasets.synthetic.rooms import generate_room
+from pipeline.settings.schema import DatasetSettings
 
 
 def test_rooms_repeat_and_have_a_long_tail():
@@ -13,3 +16,18 @@ def test_rooms_repeat_and_have_a_long_tail():
 
 def test_the_frames_show_the_room(room):
     assert colour_error(room.scan, room.views) < 5
+
+
+@pytest.mark.parametrize(
+    ("split", "facts"),
+    [
+        ("train", (53397, 19, 65, 2.3969, 1.8702, 0.7026, 130.70, 4.0926)),
+        ("val", (52897, 9, 33, 2.7748, 2.1721, 0.7228, 165.04, 1.9574)),
+    ],
+)
+def test_the_hard_rooms_are_those_that_the_recorded_scores_come_from(split, facts):
+    dataset = open_dataset(DatasetSettings("synthetic", hard=True))
+    scene = dataset.split(split).scenes[0]
+    scan, truth = dataset.scan(scene), dataset.truth(scene, dataset.label_set("synthetic"), 0)
+    counts = len(scan.xyz), len(set(truth.instance)), len(dataset.frames(scene))
+    assert (*counts, *scan.xyz.mean(0), scan.rgb.mean(), truth.label.mean()) == pytest.approx(facts, rel=1e-3)

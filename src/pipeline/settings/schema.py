@@ -59,6 +59,7 @@ class DatasetSettings(Section):
     test_area: Annotated[int, Limits(ge=1, le=6)] = 5  # s3dis
     train_rooms: Count = 8  # synthetic
     val_rooms: Count = 3  # synthetic
+    hard: bool = False  # synthetic
     scan: ScanSettings = ScanSettings()  # folder
     frames: FrameSettings = FrameSettings()
 

@@ -3,8 +3,10 @@
 import zlib
 
 from pipeline.datasets.base import Dataset, SceneFiles, Split
-from pipeline.datasets.synthetic.furniture import CLASSES, FURNITURE
-from pipeline.datasets.synthetic.rooms import generate_room, walk_through
+from pipeline.datasets.synthetic import furniture
+from pipeline.datasets.synthetic.hard import lookalikes
+from pipeline.datasets.synthetic.hard.sensor import record_room
+from pipeline.datasets.synthetic.rooms import Recording, generate_room, walk_through
 from pipeline.records import Frame, LabelSet, Scan, Truth
 
 
@@ -15,20 +17,30 @@ class Reader(Dataset):
         """There is none."""
 
     def label_set(self, name: str) -> LabelSet:
-        return LabelSet(name, CLASSES, list(range(len(CLASSES))), [each in FURNITURE for each in CLASSES])
+        table = lookalikes if self.settings.hard else furniture
+        has_objects = [each in table.FURNITURE for each in table.CLASSES]
+        return LabelSet(name, table.CLASSES, list(range(len(has_objects))), has_objects)
 
     def split(self, name: str) -> Split:
         count = {"train": self.settings.train_rooms, "val": self.settings.val_rooms}.get(name, 0)
-        return Split(name, [f"synthetic_{name}_{number:03d}" for number in range(count)], False)
+        kind = "synthetic_hard" if self.settings.hard else "synthetic"
+        return Split(name, [f"{kind}_{name}_{number:03d}" for number in range(count)], False)
 
     def files(self, scene: str) -> SceneFiles:
         return SceneFiles([], [], [])
 
     def scan(self, scene: str) -> Scan:
-        return generate_room(zlib.crc32(scene.encode()))[0]
+        return self._recording(scene).scan
 
     def truth(self, scene: str, labels: LabelSet, vertices: int) -> Truth:
-        return generate_room(zlib.crc32(scene.encode()))[1]
+        return self._recording(scene).truth
 
     def frames(self, scene: str) -> list[Frame]:
-        return walk_through(self.scan(scene))
+        return self._recording(scene).frames
+
+    def _recording(self, scene: str) -> Recording:
+        seed = zlib.crc32(scene.encode())
+        if self.settings.hard:
+            return record_room(seed, split=scene.split("_")[-2])
+        scan, truth = generate_room(seed)
+        return Recording(scan, truth, walk_through(scan))

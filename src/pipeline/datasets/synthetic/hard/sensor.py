@@ -1,0 +1,71 @@
+"""Scanning a generated room badly: with holes, drift, noise, uneven light, and photos of only a part of it."""
+
+from functools import partial
+
+import numpy as np
+
+from pipeline.datasets.synthetic.hard.layouts import furnished_room
+from pipeline.datasets.synthetic.hard.lookalikes import CLASSES
+from pipeline.datasets.synthetic.meshing import Room, mesh_of
+from pipeline.datasets.synthetic.placing import turning
+from pipeline.datasets.synthetic.rooms import CAMERA, Recording
+from pipeline.geometry.fields import smooth_field
+from pipeline.geometry.poses import look_at
+from pipeline.geometry.rendering import Renderer
+from pipeline.lifting.images import to_jpeg, to_millimetres
+from pipeline.lifting.visibility import seen_by
+from pipeline.records import Array, Frame, Scan, Truth, View
+
+SPACING = 0.04  # metres, as are the next three
+NOISE, DRIFT, DEPTH_NOISE = 0.006, 0.012, 0.003  # the last is at 1 m, and grows with depth
+SEEN_WITHIN = 0.04
+POSE_NOISE = 0.004  # radians
+SHADOW, CAST, EXPOSURE = 0.15, 0.06, 0.12  # shares of a colour
+HOLES = 1.75  # standard deviations of a smooth field, past which there is no surface
+STOPS = 72
+RECORDED = (0.4, 1.0)  # the share of the walk whose frames are kept
+
+
+def record_room(seed: int, split: str) -> Recording:
+    rng = np.random.default_rng(seed)
+    room = furnished_room(split, rng)
+    whole, truth = mesh_of(room, CLASSES, SPACING, rng)
+    light = (1 + SHADOW * smooth_field(whole.xyz, 2.0, rng)[:, None]) * rng.normal(1, CAST, 3)
+    whole = Scan(whole.xyz, (whole.rgb * light).clip(0, 255).astype(np.uint8), whole.faces)
+    renderer, poses = Renderer(whole), _walk(room, rng)
+
+    kept = np.zeros(len(whole.xyz), bool)
+    for pose in poses:
+        depth = to_millimetres(renderer.render(pose, CAMERA)[1])
+        kept[seen_by(whole.xyz, View("", pose, CAMERA, CAMERA, b"", depth), SEEN_WITHIN)] = True
+    kept &= smooth_field(whole.xyz, 0.6, rng) < HOLES
+    drift = DRIFT * np.stack([smooth_field(whole.xyz, 1.5, rng) for _ in range(3)], 1)
+    xyz = (whole.xyz + drift + rng.normal(0, NOISE, drift.shape)).astype(np.float32)
+    faces = (np.cumsum(kept, dtype=np.int32) - 1)[whole.faces[kept[whole.faces].all(1)]]
+
+    recorded = poses[: round(len(poses) * rng.uniform(*RECORDED))]
+    frames = [Frame(str(stop), pose, partial(_shoot, renderer, seed, stop, pose)) for stop, pose in enumerate(recorded)]
+    return Recording(Scan(xyz[kept], whole.rgb[kept], faces), Truth(truth.label[kept], truth.instance[kept]), frames)
+
+
+def _walk(room: Room, rng: np.random.Generator) -> list[Array]:
+    """A lap at head height, less the stops inside walls and furniture, while the camera swings and nods."""
+    poses = []
+    for angle in rng.uniform(0, 2 * np.pi) + np.linspace(0, 2 * np.pi, STOPS, endpoint=False):
+        eye = np.append(room.size * (0.5 + 0.3 * np.array([np.cos(angle), np.sin(angle)])), 1.6)
+        heading = angle + np.pi + 1.5 * np.sin(7 * angle)
+        if not any(
+            (piece.bounds[0] - 0.2 < eye).all() and (eye < piece.bounds[1] + 0.2).all() for piece in room.pieces
+        ):
+            poses.append(look_at(eye, eye + turning(heading) @ (1, 0, 0.25 * np.sin(11 * angle) - 0.45)))
+    return poses
+
+
+def _shoot(renderer: Renderer, seed: int, stop: int, pose: Array) -> View:
+    """From a little beside the pose that is reported."""
+    rng, true = np.random.default_rng([seed, stop]), pose.copy()
+    true[:3, :3] = turning(rng.normal(0, POSE_NOISE)) @ pose[:3, :3]
+    rgb, depth = renderer.render(true, CAMERA)
+    rgb = (rgb * rng.normal(1, EXPOSURE) + rng.normal(0, 4, rgb.shape)).clip(0, 255).astype(np.uint8)
+    depth = depth * (1 + DEPTH_NOISE * rng.standard_normal(depth.shape))
+    return View(str(stop), pose, CAMERA, CAMERA, to_jpeg(rgb), to_millimetres(depth))
