@@ -21,6 +21,7 @@ from pipeline.datasets.formats.text import read_list
 from pipeline.datasets.readers import open_dataset, recognise_format
 from pipeline.errors import InputError, some
 from pipeline.geometry.poses import is_rigid
+from pipeline.geometry.sampling import evenly_spread
 from pipeline.lifting.alignment import WIDTH, Aligner, MisalignedError
 from pipeline.lifting.comparison import Comparison, Shot, overlay
 from pipeline.progress import progress
@@ -173,7 +174,7 @@ def _check_frames(
     posed = [frame for frame in frames if is_rigid(frame.pose)]
     scene.frames, scene.lost_frames = len(frames), len(frames) - len(posed)
     decoded = []
-    for index in np.linspace(0, len(posed) - 1, min(most, len(posed))).round().astype(int):
+    for index in evenly_spread(len(posed), most):
         with _noting(scene.problems):
             posed[index].load()
             decoded.append(posed[index])
@@ -193,7 +194,7 @@ def _check_frames(
         name: Comparison.of(shot(name), each.pose, aligner.renderer).agreement for name, each in placed.items()
     }
     ranked = sorted(placed, key=lambda name: np.nan_to_num(scene.agreement[name]))
-    pictured = [ranked[at] for at in np.linspace(0, len(ranked) - 1, min(PICTURED, len(ranked))).round().astype(int)]
+    pictured = [ranked[at] for at in evenly_spread(len(ranked), PICTURED)]
     scene.overlay = out / f"{scene.name}.jpg"
     write_bytes(
         scene.overlay, overlay(list(map(shot, pictured)), [placed[name].pose for name in pictured], aligner.renderer)

@@ -40,7 +40,7 @@ class Index:
     rivals: list[str]
     embedding: Array  # (rivals, C)
     region: Array  # of each point
-    heat: Array | None = None  # (classes, regions)
+    heat: Array | None = None  # (classes, regions), for the first HEATS
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Display:
         arrays, notes = dict(vars(self.cloud)), {"facts": asdict(self.facts)}
         if index := self.index:
             arrays |= vars(index.regions) | {"embedding": index.embedding, "region": index.region}
-            arrays |= {} if index.heat is None else {"heat": index.heat[:HEATS]}
+            arrays |= {} if index.heat is None else {"heat": index.heat}
             notes["index"] = {"encoder": asdict(index.encoder), "rivals": index.rivals}
         write_arrays(folder / FEATURES, arrays, notes, compress=("label", "instance", "views"))
 
@@ -109,7 +109,7 @@ class Display:
         ]
         heats = [(f"Query: {text}", heat) for text, heat in asked]
         if index is not None:
-            own = () if index.heat is None else index.heat[:HEATS]
+            own = () if index.heat is None else index.heat
             heats += [(f"Heat: {name}", heat) for name, heat in zip(facts.classes, own, strict=False)]
             layers += [Layer(title, "ramp", heat, ("no match", "match"), index.region) for title, heat in heats]
         viewer = {

@@ -1,6 +1,5 @@
 """From a user's paths to an upright scan and frames that line up with it."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.datasets.captures import find_capture, require_capture
+from pipeline.datasets.captures import capture_in, require_capture
 from pipeline.datasets.scans.base import ScanFile
 from pipeline.datasets.scans.readers import MESHES_AND_CLOUDS, read_scan_file
 from pipeline.datasets.scans.tidying import metres_in, tidied
@@ -21,8 +20,6 @@ from pipeline.progress import progress
 from pipeline.records import Array, Camera, Frame, Scan, View
 from pipeline.settings.schema import FrameSettings, ScanSettings
 from pipeline.settings.validation import validated
-
-log = logging.getLogger(__name__)
 
 FUSED_FRAMES = 300
 FUSED_WIDTH = 640
@@ -71,7 +68,7 @@ def scan_and_frames(path: Path | None, frames: Path | None) -> tuple[Path | None
     scans = sorted(each for each in path.iterdir() if each.suffix.lower() in MESHES_AND_CLOUDS)
     if len(scans) > 1:
         raise InputError(f"{path} holds several scans: {some(scans, 3)}. Name one.")
-    has_frames = not scans or find_capture(path) or find_capture(path / "frames")
+    has_frames = not scans or capture_in(path)
     return next(iter(scans), None), frames or (path if has_frames else None)
 
 

@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -21,23 +22,8 @@ LABELLED, SURFACE, CLASSES, OBJECTS = "labelled.ply", "surface.ply", "classes.tx
 OVERLAY = "misaligned.jpg"
 OUTPUTS = LABELLED, SURFACE, CLASSES, OBJECTS, PAGE, FEATURES
 PLY_TYPES = {"f4": "float", "f8": "double", "u1": "uchar", "i4": "int"}
-COLUMNS = (
-    "instance",
-    "class",
-    "label",
-    "score",
-    "points",
-    "x",
-    "y",
-    "z",
-    "length",
-    "width",
-    "height",
-    "qw",
-    "qx",
-    "qy",
-    "qz",
-)
+BOX_COLUMNS = "x", "y", "z", "length", "width", "height", "qw", "qx", "qy", "qz"
+COLUMNS = "instance", "class", "label", "score", "points", *BOX_COLUMNS
 
 
 @dataclass(frozen=True)
@@ -98,7 +84,7 @@ class Labelled:
         display.write_page(folder)
         return Segmentation(folder, self.classes, result.label, result.instance, result.confidence, objects, notes)
 
-    @property
+    @cached_property
     def _rgb(self) -> Array:
         has_own = self.scan.has_colour and self.scan.texels is None
         return self.scan.rgb if has_own else self.points.rgb[self.points.nearest]

@@ -1,6 +1,5 @@
 """Labelling one scan, by words or with a trained model."""
 
-import logging
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
@@ -13,8 +12,6 @@ from pipeline.lifting.catalogue import ENCODERS, READS_TEXT
 from pipeline.progress import collected_warnings
 from pipeline.settings.schema import ComputeSettings, FrameSettings
 from pipeline.settings.validation import one_of, validated
-
-log = logging.getLogger(__name__)
 
 MAX_LABELS = 2000
 StrPath = str | PathLike[str]

@@ -3,6 +3,7 @@
 import json
 import math
 import statistics
+from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -45,6 +46,8 @@ def segment(
     device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
 ) -> None:
     """Label a scan by words or with a trained model. RGB-D frames alone are fused first."""
+    import numpy as np
+
     from pipeline import api
 
     with plain_errors():
@@ -63,10 +66,9 @@ def segment(
             min_agreement=min_agreement,
             device=device,
         )
-    counts = {
-        name: int((result.label == label).sum()) for label, name in [*enumerate(result.classes), (-1, "(unknown)")]
-    }
-    rows = ((name, f"{count:,}", sum(each.name == name for each in result.objects)) for name, count in counts.items())
+    names, objects = [*result.classes, "(unknown)"], Counter(each.name for each in result.objects)
+    counts = np.bincount(result.label % len(names), minlength=len(names))
+    rows = ((name, f"{count:,}", objects[name]) for name, count in zip(names, counts, strict=True))
     echo_table(("class", "vertices", "objects"), (row for row in rows if labels or row[1] != "0"))
     typer.echo(f"Wrote {out}. To look at it, open {out / 'report.html'}.")
 

@@ -52,9 +52,12 @@ def find_capture(path: Path) -> Capture | None:
     return None
 
 
+def capture_in(path: Path) -> Capture | None:
+    return find_capture(path) or find_capture(path / "frames")
+
+
 def require_capture(path: Path) -> Capture:
-    capture = find_capture(path) or find_capture(path / "frames")
-    if capture is None:
+    if (capture := capture_in(path)) is None:
         problem = "holds no frames that can be read" if path.exists() else "does not exist"
         raise InputError(f"{path} {problem}. It should hold {LAYOUTS}.")
     return capture

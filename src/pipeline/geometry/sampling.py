@@ -38,6 +38,11 @@ def is_coarse(scan: Scan, spacing: float) -> bool:
     )
 
 
+def evenly_spread(total: int, count: int) -> list[int]:
+    """Up to `count` places among `total`, from the first to the last."""
+    return np.linspace(0, total - 1, min(count, total)).round().astype(int).tolist()
+
+
 def one_per_cell(xyz: Array, size: float) -> tuple[Array, Array]:
     """The first point in each cell of a grid, and for every point, which of those shares its cell."""
     keys = np.zeros(len(xyz), np.int64)

@@ -10,7 +10,6 @@ from pipeline.geometry.compiled import compiled
 from pipeline.geometry.neighbours import describe_neighbourhoods
 from pipeline.geometry.poses import look_at, rays_of
 from pipeline.geometry.surface import sample_surface
-from pipeline.geometry.upright import Patches
 from pipeline.records import Array, Camera, Scan
 
 CELL = 0.1  # metres, in a room; a smaller scan has smaller cells
@@ -27,9 +26,9 @@ REPEAT_WORTH = 0.4  # of a cell, each time it is seen again
 ENOUGH = 0.06  # a view that adds under this share of the first one's worth is not taken
 
 
-def find_viewpoints(scan: Scan, camera: Camera, most: int) -> list[Array]:
+def find_viewpoints(scan: Scan, area: float, camera: Camera, most: int) -> list[Array]:
     rng = np.random.default_rng(0)
-    grid, cells, corner, size = _occupy(scan, rng)
+    grid, cells, corner, size = _occupy(scan, area, rng)
     normals = describe_neighbourhoods(cells, 16)[0]
     picks = rng.choice(len(cells), max(200, len(cells) // CELLS_PER_TARGET))
     targets, directions = cells[picks] + 0.5, _directions(len(picks), rng)
@@ -62,11 +61,11 @@ def cover_greedily(sights: list[Array], count: int, most: int, repeat_worth: flo
     return chosen
 
 
-def _occupy(scan: Scan, rng: np.random.Generator) -> tuple[Array, Array, Array, float]:
+def _occupy(scan: Scan, area: float, rng: np.random.Generator) -> tuple[Array, Array, Array, float]:
     """A grid that numbers its occupied cells and is -1 elsewhere; those cells; its corner; and the size of a cell."""
     low, high = np.quantile(scan.xyz[:: len(scan.xyz) // 200_000 + 1], (0.001, 0.999), axis=0).astype(np.float64)
     size = max(min(CELL, (high - low).max() / CELLS_ALONG), ((high - low).prod() / MAX_CELLS) ** (1 / 3), 1e-6)
-    size = max(size, np.sqrt(Patches.of(scan).area / MAX_OCCUPIED))
+    size = max(size, np.sqrt(area / MAX_OCCUPIED))
     xyz = sample_surface(scan, size / 3, rng)[0] if len(scan.faces) else scan.xyz
     corner, shape = low - 2 * size, ((high - low) / size).astype(int) + 5
     grid = np.full(shape, -1, np.int32)

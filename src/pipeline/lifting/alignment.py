@@ -10,6 +10,7 @@ import numpy as np
 from pipeline.errors import InputError, option
 from pipeline.geometry.poses import is_rigid, to_opencv, unproject
 from pipeline.geometry.rendering import Renderer
+from pipeline.geometry.sampling import evenly_spread
 from pipeline.lifting.comparison import Comparison, Shot, overlay
 from pipeline.lifting.images import to_millimetres
 from pipeline.records import Array, Frame, Photo, Scan, View
@@ -52,8 +53,8 @@ class Aligner:
         posed = [frame for frame in frames if is_rigid(frame.pose)]
         self.has_photos = bool(posed) and isinstance(posed[0].load(), Photo)
         self.is_mutual = not len(scan.xyz) or (self.has_photos and not scan.has_colour)
-        count = min(len(posed), TESTED_FRAMES * (2 if self.is_mutual else 1))
-        tested = [posed[index] for index in np.linspace(0, len(posed) - 1, count).round().astype(int)]
+        count = TESTED_FRAMES * (2 if self.is_mutual else 1)
+        tested = [posed[index] for index in evenly_spread(len(posed), count)]
         shots = [(frame, Shot(frame.name, frame.load(), WIDTH)) for frame in tested]
         self.shots = [(frame, shot) for frame, shot in shots if shot.depth is None or shot.depth.any()]
         self.needed = settings.min_agreement * (PHOTO_ALLOWANCE if self.has_photos else 1)

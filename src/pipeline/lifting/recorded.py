@@ -10,6 +10,7 @@ import numpy as np
 from pipeline.errors import InputError
 from pipeline.geometry.poses import is_rigid
 from pipeline.geometry.rendering import Renderer
+from pipeline.geometry.sampling import evenly_spread
 from pipeline.geometry.viewpoints import cover_greedily
 from pipeline.lifting.images import to_millimetres
 from pipeline.lifting.visibility import pinhole_over, pixels_under, seen_by
@@ -54,10 +55,10 @@ def coverage_sample(xyz: Array) -> Array:
 
 def _spread_evenly(frames: Sequence[Frame], count: int, decoder: "_Decoder") -> tuple[list[View], int]:
     """Frame round(k (M - 1) / (count - 1)) for each k. One without depth gives way to its nearest unused neighbour."""
-    places = np.linspace(0, len(frames) - 1, min(count, len(frames))).round().astype(int)
+    places = evenly_spread(len(frames), count)
     views, empty = {}, 0
-    spare = set(range(len(frames))) - set(places.tolist())
-    for place in places.tolist():
+    spare = set(range(len(frames))) - set(places)
+    for place in places:
         index: int | None = place
         while index is not None:
             view = decoder.decode(frames[index])

@@ -37,25 +37,26 @@ CLEARANCE = 2  # cells between a camera and any surface; narrower gaps do not co
 
 def render_virtual(scan: Scan, settings: ViewSettings, threads: int = 1) -> Selection:
     """The paper's ring; or as many views as cover the scan, if asked for or if the ring fails, as on a whole floor."""
-    studio = _Studio(scan, threads)
+    patches = Patches.of(scan)
+    studio = _Studio(scan, patches.area, threads)
     if settings.select == "uniform":
-        xyz = Patches.of(scan).xyz.astype(np.float32) if len(scan.faces) else coverage_sample(scan.xyz)
+        xyz = patches.xyz.astype(np.float32) if len(scan.faces) else coverage_sample(scan.xyz)
         ring = studio.shoot(ring_of_cameras(scan, settings.count), RING_CAMERA)
         sights = [seen_by(xyz, view, COVERAGE_TOLERANCE) for view in ring]
         kept = [index for index, seen in enumerate(sights) if len(seen) >= MIN_COVERAGE * len(xyz)]
         covered = len(np.unique(np.concatenate(sights))) / len(xyz)
         if kept and (covered >= MIN_RING_COVERAGE or settings.count < FULL_RING):
             return Selection([ring[index] for index in kept], len(ring) - len(kept))
-    views = studio.shoot(find_viewpoints(scan, FREE_CAMERA, MAX_VIEWS), FREE_CAMERA)
+    views = studio.shoot(find_viewpoints(scan, patches.area, FREE_CAMERA, MAX_VIEWS), FREE_CAMERA)
     if not any(view.depth.any() for view in views):
         raise InputError("No virtual view sees the scan. Check that it shows surfaces, and its unit.")
     return Selection(views, 0)
 
 
 class _Studio:
-    def __init__(self, scan: Scan, threads: int) -> None:
+    def __init__(self, scan: Scan, area: float, threads: int) -> None:
         if len(scan.xyz) > DENSE and scan.texels is None:
-            spacing = max(FINEST, np.sqrt(Patches.of(scan).area / DENSE / 8))
+            spacing = max(FINEST, np.sqrt(area / DENSE / 8))
             kept = one_per_cell(scan.xyz, spacing)[0]  # which also sorts them by place
             scan = (
                 Scan(scan.xyz[kept], scan.rgb[kept]) if not len(scan.faces) or 3 * len(kept) < len(scan.xyz) else scan
