@@ -1,6 +1,7 @@
 """What the cache holds that nothing uses any more."""
 
 import glob
+import json
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,8 +18,10 @@ from pipeline.store.files import DRAFTS, remove
 from pipeline.store.runs import find_run
 
 PATTERNS = *(f"{kind}/*.zip" for kind in (*STEPS, "code")), "predictions/*.parquet", "scores/*.parquet", "jobs/*/[!.]*"
+FINAL_RULES = "report", "study", "submit"
 MODELS = "train/*", "kept/*"
 DRAFT_SECONDS = 3600  # a younger one may still be written to
+QUEUE_SECONDS = 30 * 86400  # a younger plan that is unfinished may still be waiting in a queue
 
 
 @dataclass(frozen=True)
@@ -58,8 +61,11 @@ class Leftovers:
 
 
 def find_leftovers(planner: Planner) -> Leftovers:
-    """In use is what the config's experiments need now, and what is behind anything that results/ holds."""
-    cache, used = planner.cache, {snapshot_name(), *_behind_results(planner.cache)}
+    """In use is what the config's experiments need now, what is behind results/, and what unfinished plans need."""
+    cache, used = planner.cache, {snapshot_name()}
+    used |= {name for final in _published(cache) for name in _behind(final, cache)}
+    # An abandoned training can still be named for deletion.
+    used |= {name for final in _unfinished(cache) for name in _behind(final, cache) if not name.startswith("train/")}
     for name in planner.config.experiments:
         try:
             run = planner.run_of(name)
@@ -83,11 +89,24 @@ def find_leftovers(planner: Planner) -> Leftovers:
     return Leftovers(cache, unused + drafts, models)
 
 
-def _behind_results(cache: Path) -> Iterator[str]:
+def _published(cache: Path) -> Iterator[Path]:
     for receipt in RESULTS.rglob(receipt_of(Path("*")).name):
-        for final in cache.glob(f"jobs/*/{glob.escape(receipt.read_text('utf-8'))}.json"):
-            job = stored_job(final)
-            yield from (final.relative_to(cache).as_posix(), *job["needs"])
-            yield from (artifact for item in job["items"] for artifact in item["artifacts"].values())
-            for earlier in ((cache / manifest).with_suffix(".json") for manifest in job["needs"]):
-                yield from stored_job(earlier)["outputs"] if earlier.is_file() else ()
+        yield from cache.glob(f"jobs/*/{glob.escape(receipt.read_text('utf-8'))}.json")
+
+
+def _unfinished(cache: Path) -> Iterator[Path]:
+    for final in (path for rule in FINAL_RULES for path in cache.glob(f"jobs/{rule}/[!.]*.json")):
+        is_recent = final.stat().st_mtime > time.time() - QUEUE_SECONDS
+        if is_recent and not all((cache / manifest).exists() for manifest in stored_job(final)["needs"]):
+            yield final
+
+
+def _behind(final: Path, cache: Path) -> Iterator[str]:
+    """The plans that lead to a job, their artifacts, and the code of those that have yet to run."""
+    for file in final, *((cache / manifest).with_suffix(".json") for manifest in stored_job(final)["needs"]):
+        yield file.with_suffix(".parquet").relative_to(cache).as_posix()
+        if file.is_file():
+            job = stored_job(file)
+            yield from (*job["outputs"], *(name for item in job["items"] for name in item["artifacts"].values()))
+            if not file.with_suffix(".parquet").exists():
+                yield json.loads(file.read_bytes())["snapshot"]
