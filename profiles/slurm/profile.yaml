@@ -20,6 +20,9 @@ set-resources:
   train:
     # slurm_partition: gpu
     runtime: 720 # any length will do
+  fit_scores:
+    # slurm_partition: gpu
+    runtime: 120 * attempt
   predict:
     # slurm_partition: gpu
     runtime: 120 * attempt

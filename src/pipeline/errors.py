@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 
 DOWNLOAD_AGAIN = "Download or export it again."
 
@@ -12,7 +11,7 @@ class InputError(Exception):
 
 
 @contextmanager
-def reading(source: Path | str, remedy: str = DOWNLOAD_AGAIN) -> Iterator[None]:
+def reading(source: object, remedy: str = DOWNLOAD_AGAIN) -> Iterator[None]:
     """Blame `source` for whatever a parser raises; third-party ones raise nearly every kind."""
     try:
         yield

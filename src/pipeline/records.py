@@ -143,6 +143,20 @@ class Links:
         """(P,) where each point's links begin."""
         return np.cumsum(self.count, dtype=np.int64) - self.count
 
+    def at(self, points: Array, first: Array | None = None) -> "Links":
+        """`first` saves counting through all the points again."""
+        count, first = self.count[points], self.first if first is None else first
+        ends = np.cumsum(count, dtype=np.int64)
+        chosen = np.repeat(first[points] - ends + count, count) + np.arange(count.sum(dtype=np.int64))
+        return Links(count, self.view[chosen], self.uv.take(chosen, 0))
+
+    def in_views(self, kept: Array) -> "Links":
+        """`kept` has a flag for each view."""
+        stays = kept[self.view]
+        before, first = np.append(0, stays.cumsum()), self.first
+        count = before[first + self.count] - before[first]
+        return Links(count.astype(np.uint16), self.view[stays], self.uv.compress(stays, 0))
+
 
 @dataclass(frozen=True)
 class Blocks:
@@ -172,6 +186,25 @@ class Sample:
     label: Array | None = None  # (n,)
     instance: Array | None = None  # (n,) 0 for none
     offset: Array | None = None  # (n, 3) float32, from a point to its object's centre
+
+    @property
+    def columns(self) -> dict[str, Array]:
+        """The arrays with a row for each point."""
+        return {name: rows for name, rows in vars(self).items() if name not in ("links", "maps") and rows is not None}
+
+    def at(self, points: Array) -> "Sample":
+        columns = {name: rows.take(points, 0) for name, rows in self.columns.items()}
+        return Sample(**columns, links=self.links.at(points), maps=self.maps)
+
+    def turned(self, turn: Array, scale: float = 1.0) -> "Sample":
+        """About the upright through its middle, which moves to the origin. `turn` is an orthogonal matrix."""
+
+        def times_turn(vectors: Array) -> Array:  # not BLAS, whose threads would contend with torch's
+            return np.einsum("nj,ij->ni", vectors, turn.astype(np.float32))
+
+        pivot = self.xyz.mean(0) * np.array([1, 1, 0], np.float32)
+        offset = None if self.offset is None else times_turn(self.offset) * scale
+        return replace(self, xyz=times_turn(self.xyz - pivot) * scale, normal=times_turn(self.normal), offset=offset)
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,24 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
-from support.scenes import prepare
+from support.scenes import ROOM_LABELS, prepare
 
-from pipeline.datasets.synthetic.furniture import CLASSES
 from pipeline.datasets.synthetic.rooms import generate_room
 from pipeline.devices import choose_backend
-from pipeline.inference.grouping import group_objects
+from pipeline.inference.candidates import find_candidates
+from pipeline.inference.grouping import group_objects, scores_by_rule
 from pipeline.inference.predictor import Predictor
 from pipeline.inference.scene import Scene
+from pipeline.inference.turning import Turning
 from pipeline.inference.voting import Votes, vote
 from pipeline.models.base import ObjectCues, Output, joined
-from pipeline.records import LabelSet
 from pipeline.scoring.scorer import Scorer
-from pipeline.settings.schema import BlockSettings, CrseSettings, GroupingSettings
+from pipeline.settings.schema import BlockSettings, CrseSettings, GroupingSettings, TrainingSettings, VotingSettings
+from pipeline.training.batches import Batches, SceneCache
+from pipeline.training.ranking import fit_ranker, mask_targets
 
-LABELS = LabelSet("rooms", CLASSES, list(range(14)), [False, False, *[True] * 12])
 CPU = choose_backend("cpu", "fp32")
 
 
@@ -38,12 +41,65 @@ def scene_with(folder, room, blocks, cut_size=None):
 
 def test_a_room_ten_times_the_budget_is_labelled_in_order_and_its_objects_stay_whole(tmp_path, room):
     scene, network = scene_with(tmp_path, room, BlockSettings(max_points=2500)), Oracle()
-    prediction = Predictor(network, CrseSettings(voxel_size=0.05), LABELS, GroupingSettings(), CPU).predict(scene)
+    prediction = Predictor(network, CrseSettings(voxel_size=0.05), ROOM_LABELS, GroupingSettings(), CPU).predict(scene)
     assert network.largest == 2500 <= len(scene.xyz) / 10
     assert (prediction.label == scene.truth.label).all()
-    scorer = Scorer(LABELS)
+    scorer = Scorer(ROOM_LABELS)
     scorer.add(scene.truth, prediction)
     assert scorer.scores()["instance"]["ap"] == 1
+
+
+def test_turned_looks_come_back_to_the_scans_own_frame(tmp_path, room):
+    scene = scene_with(tmp_path, room, BlockSettings(max_points=20_000))
+    votes = vote(Turning(Oracle(), 4), scene, CPU, None)
+    assert (votes.ranked[:, 0] == scene.truth.label).all() and votes.cues.shape[1] == 3 + 4 * 8 + 1
+    assert np.allclose(votes.cues[:, :3], scene.targets["offset"], atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("voting", "least"), [(VotingSettings(turns=5), 0.9), (VotingSettings(superpoints=True), 0.95)]
+)
+def test_either_kind_of_voting_mends_scattered_errors(tmp_path, room, voting, least):
+    class Unsure(Oracle):
+        def forward(self, samples):
+            output = super().forward(samples)
+            wrong = torch.rand(len(output.logits), 1) < 0.2
+            return replace(output, logits=torch.where(wrong, output.logits.roll(1, 1), output.logits))
+
+    scene = scene_with(tmp_path, room, BlockSettings())
+    once = Predictor(Unsure(), CrseSettings(voxel_size=0.05), ROOM_LABELS, GroupingSettings(), CPU)
+    before, after = (each.predict(scene).label == scene.truth.label for each in (once, replace(once, voting=voting)))
+    assert before.mean() < 0.82 and after.mean() > least
+
+
+def test_learned_scores_rank_first_the_masks_that_fit(tmp_path, room):
+    class Confused(Oracle):
+        """Its errors have a pattern that the rule cannot know: parts of objects point to a false centre."""
+
+        def forward(self, samples):
+            output, (sample,) = super().forward(samples), samples
+            astray = torch.as_tensor(sample.offset[:, 2] > 0.1) & (torch.rand(999) < 0.5)[sample.instance]
+            shift = astray[:, None] * torch.randn(999, 3)[sample.instance] * 2
+            return replace(output, objects=replace(output.objects, offset=output.objects.offset + shift))
+
+    model, scenes = (
+        CrseSettings(voxel_size=0.05),
+        [prepare(tmp_path, *generate_room(1, 0.05), room.views, BlockSettings())],
+    )
+    batches = Batches(SceneCache(scenes, None, 1e9), ROOM_LABELS, model, TrainingSettings(epochs=None, steps=1))
+    by_rule, scene = (
+        Predictor(Confused(), model, ROOM_LABELS, GroupingSettings(), CPU),
+        scene_with(tmp_path / "other", room, BlockSettings()),
+    )
+    ranker, sample = fit_ranker(by_rule, batches), scene.sample(np.arange(len(scene.xyz)))
+    found = find_candidates(
+        scene.xyz, vote(Confused(), scene, CPU, None), batches.has_objects, GroupingSettings(), 0.05
+    )
+    fit = mask_targets(found, sample, batches.has_objects)[0]
+    learned, ruled = (
+        np.corrcoef(scorer(found, GroupingSettings()), fit)[0, 1] for scorer in (ranker.scores, scores_by_rule)
+    )
+    assert learned > 0.9 > ruled + 0.1
 
 
 def test_overlapping_cubes_sum_their_votes_with_every_member_counted_once(tmp_path, room):

@@ -8,7 +8,7 @@ from support.files import image_file
 
 from pipeline.devices import choose_backend
 from pipeline.errors import InputError
-from pipeline.lifting.catalogue import ENCODERS
+from pipeline.lifting.catalogue import ENCODERS, encoder_named
 from pipeline.lifting.encoders import Encoder
 from pipeline.lifting.images import open_image
 from pipeline.lifting.text import TextEncoder
@@ -49,11 +49,20 @@ def test_the_default_encoder_equals_open_clips_under_random_weights(room):
     assert encoder.encode([room.views[0].image]).features.shape == (1, 24, 24, 1024)
 
 
-@pytest.mark.parametrize(("name", "shape"), [("mobilenetv3", (15, 20, 576)), ("dinov2-s", (24, 32, 384))])
+@pytest.mark.parametrize(
+    ("name", "shape"),
+    [("mobilenetv3", (15, 20, 576)), ("dinov2-s", (24, 32, 384)), ("timm/resnet18.a1_in1k", (14, 14, 512))],
+)
 def test_each_timm_encoder_gives_unit_length_maps(room, name, shape):
-    features = Encoder(ENCODERS[name], choose_backend()).encode([room.views[0].image]).features
+    features = Encoder(encoder_named(name), choose_backend()).encode([room.views[0].image]).features
     assert features.shape == (1, *shape)
     assert np.allclose(np.linalg.norm(features.astype(np.float32), axis=3), 1, atol=2e-3)
+
+
+@pytest.mark.parametrize("name", ["dino", "timm/resnet18", "timm/../x.y"])
+def test_an_unknown_encoder_names_the_choices(name):
+    with pytest.raises(InputError, match=r"dinov2-s.*timm/resnet50"):
+        encoder_named(name)
 
 
 def test_missing_weights_are_an_error_and_never_random(monkeypatch):

@@ -48,7 +48,7 @@ def test_lenses_follow_opencv():
     assert np.allclose(through_lens(radial, x, y), [[49.5 + 69 - 0.96 + 3.44, 49.5 - 92 + 2.28 - 1.92]])
 
 
-def test_coverage_selection_sees_more_of_the_real_kitchen(real_data):
+def test_coverage_selection_sees_with_20_views_what_32_even_ones_see(real_data):
     scan, frames = (
         read_ply(real_data / "kitchen-capture/mesh.ply").as_stored(),
         read_frame_folder(real_data / "kitchen-capture/frames"),
@@ -58,4 +58,4 @@ def test_coverage_selection_sees_more_of_the_real_kitchen(real_data):
         views = select_recorded(scan, frames, ViewSettings(count, select)).views
         return (link_points(scan.xyz, views, ProjectionSettings()).count > 0).mean()
 
-    assert coverage(20, "coverage") > coverage(20, "uniform") + 0.03
+    assert coverage(20, "coverage") >= max(0.9, coverage(32, "uniform"), coverage(20, "uniform") + 0.03)

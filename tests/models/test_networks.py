@@ -114,7 +114,7 @@ def test_a_voxel_carries_the_mean_feature_of_its_seen_points():
     tokens = tokenize(SAMPLES, replace(CRSE, voxel_size=0.08), torch.device("cpu"), torch.float32)
     features = torch.cat([lift_points(torch.as_tensor(s.maps), DeviceLinks.of(s.links, "cpu")) for s in SAMPLES])
     seen = torch.cat([torch.as_tensor(s.links.count > 0) for s in SAMPLES])
-    for voxel, found in enumerate(tokens.features):
+    for voxel, found in enumerate(tokens.levels[0].features):
         members = features[(tokens.of_point == voxel) & seen]
         assert torch.allclose(found, members.sum(0) / max(1, len(members)), atol=1e-5)
 

@@ -1,4 +1,5 @@
 import json
+import zipfile
 
 import numpy as np
 import pytest
@@ -7,8 +8,10 @@ from typer.testing import CliRunner
 
 from pipeline.cli import app
 from pipeline.datasets.label_sets import TABLES, benchmark_labels
-from pipeline.records import Prediction
-from pipeline.scoring.submission import submission_files
+from pipeline.errors import InputError
+from pipeline.records import Prediction, Truth
+from pipeline.scoring.benchmark_files import check_archive, score_files
+from pipeline.scoring.submission import submission_files, truth_files
 
 
 def score(folder, benchmark, task, *more):
@@ -106,3 +109,38 @@ def test_scannetpp_leaves_out_its_masked_vertices(tmp_path):
     write(tmp_path / "root/data/a/scans/mesh_aligned_0.05_mask.txt", "1\n")
     assert score(tmp_path, "scannetpp", "semantic")["miou"] == 0.25
     assert score(tmp_path, "scannetpp", "semantic", "--data", tmp_path / "root")["miou"] == 1
+
+
+def zipped(path, files):
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in dict(files).items():
+            archive.writestr(name, content)
+    return path
+
+
+@pytest.mark.parametrize("benchmark", TABLES)
+def test_exact_masks_score_one_against_their_exported_truth(tmp_path, benchmark):
+    labels = benchmark_labels(benchmark)
+    prediction = every_class(labels)
+    truth = zipped(
+        tmp_path / "t.zip", truth_files("a", Truth(prediction.label, 5000 * prediction.instance), labels, "instance")
+    )
+    masks = zipped(tmp_path / "p.zip", submission_files("a", prediction, labels, "instance"))
+    assert score_files(labels, "instance", truth, masks)["ap"] == 1
+
+
+@pytest.mark.parametrize(
+    ("task", "files", "message"),
+    [
+        ("semantic", {"a.txt": "1\n5\n"}, "does not match its split in b"),
+        ("semantic", {"in/a.txt": "1\n5\n", "in/b.txt": "1\n5\n"}, "no folder between"),
+        ("semantic", {"a.txt": "1\n5\n", "b.txt": "1\n"}, "covers 1 vertices"),
+        ("semantic", {"a.txt": "1\n5\n", "b.txt": "1\n13\n"}, "b.txt has a class id"),
+        ("instance", {"a.txt": "", "b.txt": "m/0.txt 1 0.5\n", "m/0.txt": "1\n1\n"}, "b.txt has a class id"),
+        ("instance", {"a.txt": "", "b.txt": "m/0.txt 5 0.5\n", "m/0.txt": "1\n"}, "covers 1 vertices"),
+        ("instance", {"a.txt": "", "b.txt": "m/0.txt 5 0.5\n"}, "Cannot read"),
+    ],
+)
+def test_an_archive_that_a_server_would_refuse_is_caught(tmp_path, task, files, message):
+    with pytest.raises(InputError, match=message):
+        check_archive(zipped(tmp_path / "p.zip", files), benchmark_labels("scannet"), task, {"a": 2, "b": 2})

@@ -35,6 +35,22 @@ def test_a_config_file_can_give_the_demo_epochs():
     assert resolve("demo", {"experiments": SHIPPED["experiments"] | {"demo": demo}}).training.steps is None
 
 
+@pytest.mark.parametrize(("preset", "encoder", "mix"), [("full", "dinov2-l", 0.5), ("cpu", "dinov2-s", 0)])
+def test_plus_follows_the_preset_and_leaves_the_papers_experiments_alone(preset, encoder, mix):
+    plus, paper = (resolve(name, {"preset": preset}) for name in ("scannet200_plus", "scannet200"))
+    assert (plus.dataset, plus.labels, plus.encoder.name, plus.training.mix) == ("scannet", "scannet200", encoder, mix)
+    assert (plus.training.epochs, plus.training.steps) == (paper.training.epochs, paper.training.steps)
+    assert (paper.model.image_skips, paper.training.paste, paper.voting.turns) == (False, 0, 1)
+    mine = resolve(top={"preset": preset}, extends="plus", dataset="s3dis", encoder={"name": "clip-b16"})
+    assert (mine.dataset, mine.encoder.name, mine.grouping.scores) == ("s3dis", "clip-b16", "learned")
+
+
+def test_the_ladder_climbs_from_the_paper_to_plus():
+    config = load_config(SHIPPED)
+    rungs, ends = (list(config.study_runs(name, "hard_rooms").values()) for name in ("plus_ladder", "plus_or_paper"))
+    assert len(set(rungs)) == 5 and rungs[0] in ends[:3] and rungs[-1] in ends[3:]
+
+
 def test_another_model_or_format_drops_the_keys_that_were_the_parents():
     config = SHIPPED | {
         "experiments": {
@@ -59,6 +75,11 @@ def test_another_model_or_format_drops_the_keys_that_were_the_parents():
         ({"projection": {"depth_tolerance": float("nan")}}, "experiments.mine.projection.depth_tolerance is nan"),
         ({"training": {"epochs": 1, "steps": 1}}, "set one of `epochs` and `steps`"),
         ({"extends": "mine"}, "goes in a circle"),
+        ({"extends": ["scannet", "mine"]}, "goes in a circle"),
+        ({"extends": "plus"}, "experiments.mine has no dataset"),
+        ({"extends": "scannet200_plus", "model": {"name": "gacnet"}}, "set `grouping.scores` to rule"),
+        ({"under_cpu": 3}, "experiments.mine.under_cpu must be a mapping"),
+        ({"under_cpu": {"veiws": {}}}, "experiments.mine.veiws is not a setting"),
         ({"extends": "nothing"}, "experiments.mine.extends is 'nothing'"),
         ({"dataset": "nowhere"}, "experiments.mine.dataset is 'nowhere'"),
         ({"top": {"presets": "cpu"}}, "presets is not a setting. Did you mean `preset`?"),

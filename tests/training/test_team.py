@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import torch
-from support.scenes import prepare
+from support.scenes import ROOM_LABELS, prepare
 
 from pipeline.datasets.synthetic.rooms import generate_room
 from pipeline.devices import choose_backend
@@ -29,7 +29,7 @@ def train(paths, folder, name, team):
         GacnetSettings(channels=(16,), width=16, rgb="maps", block_points=64, dropout=0) if name == "gacnet" else model
     )
     settings = TrainingSettings(epochs=None, steps=6, batch_size=3, learning_rate=0.01, validations=0)
-    batches = Batches(SceneCache([paths], None, 1e9), 14, model, settings)
+    batches = Batches(SceneCache([paths], None, 1e9), ROOM_LABELS, model, settings)
     torch.manual_seed(0)
     criterion = Criterion(LossSettings(prototype=0.5), torch.ones(14), torch.ones(14, dtype=torch.bool), 0.2)
     learner = Learner(build_model(model, 14, 32), criterion, settings, 6, choose_backend("cpu", "fp32"), 1, team)

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from support.scenes import prepare
+from support.scenes import ROOM_LABELS, prepare
 
 from pipeline.datasets.synthetic.rooms import generate_room
 from pipeline.devices import choose_backend
@@ -11,7 +11,6 @@ from pipeline.errors import InputError
 from pipeline.inference.voting import vote
 from pipeline.models import build_model
 from pipeline.models.losses import Criterion
-from pipeline.records import LabelSet
 from pipeline.settings.schema import BlockSettings, CrseSettings, GacnetSettings, LossSettings, TrainingSettings
 from pipeline.training import preflight
 from pipeline.training.batches import Batches, SceneCache
@@ -30,7 +29,7 @@ def paths(tmp_path, room):
 
 
 def make_loop(paths, folder, settings=SHORT, validators=(), model=MODEL, micro_batch=None):
-    batches = Batches(SceneCache([paths], None, 1e9), 14, model, settings)
+    batches = Batches(SceneCache([paths], None, 1e9), ROOM_LABELS, model, settings)
     torch.manual_seed(0)
     criterion = Criterion(LossSettings(prototype=0.5), torch.ones(14), torch.ones(14, dtype=torch.bool), 0.02)
     learner = Learner(
@@ -40,24 +39,34 @@ def make_loop(paths, folder, settings=SHORT, validators=(), model=MODEL, micro_b
 
 
 def weights(loop):
-    return torch.cat([value.flatten().float() for value in loop.learner.network.state_dict().values()])
+    return torch.cat([value.flatten().float() for value in loop.learner.result.state_dict().values()])
 
 
-def test_an_interrupted_run_ends_as_an_uninterrupted_one(paths, tmp_path):
+@pytest.mark.parametrize("settings", [SHORT, replace(SHORT, average=0.5, paste=2, mix=0.5, view_dropout=0.5)])
+def test_an_interrupted_run_ends_as_an_uninterrupted_one(paths, tmp_path, settings):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    whole = make_loop(paths, tmp_path / "a")
+    whole = make_loop(paths, tmp_path / "a", settings)
     history = whole.run().history
     with pytest.raises(KeyboardInterrupt):
-        make_loop(paths, tmp_path / "b", replace(SHORT, validations=2), [interrupt]).run()
-    resumed = make_loop(paths, tmp_path / "b")
+        make_loop(paths, tmp_path / "b", replace(settings, validations=2), [interrupt]).run()
+    resumed = make_loop(paths, tmp_path / "b", settings)
     assert resumed.run().history == history and weights(resumed).equal(weights(whole))
 
     data = resumed.checkpoint.read_bytes()
     resumed.checkpoint.write_bytes(data[: len(data) // 2] + bytes(999) + data[len(data) // 2 + 999 :])
     with pytest.raises(InputError, match=r"checkpoint\.pt"):
         make_loop(paths, tmp_path / "b").run()
+
+
+def test_averaged_weights_are_a_plain_mean_and_then_a_moving_one(paths, tmp_path):
+    loop, seen = make_loop(paths, tmp_path, replace(SHORT, average=0.25)), []
+    for step, samples in zip(range(4), loop.batches.from_step(0, 0), strict=False):
+        loop.learner.step(step, samples)
+        seen.append(loop.learner.network.classifier.weight.detach().clone())
+    wanted = sum(seen[:3]) / 3 * 2 / 3 + seen[3] / 3
+    assert torch.allclose(loop.learner.result.classifier.weight, wanted, atol=1e-6) and not wanted.equal(seen[3])
 
 
 def test_a_step_that_is_not_finite_changes_nothing_and_many_stop_the_run(paths, tmp_path):
@@ -119,7 +128,7 @@ def test_early_stopping_ends_the_run_with_its_best_weights(paths, tmp_path):
             parameter.data.zero_()
         return {}
 
-    kept, stopping = [], EarlyStopping([paths], MODEL, LabelSet("rooms", list("abcdefghijklmn"), list(range(14))))
+    kept, stopping = [], EarlyStopping([paths], MODEL, ROOM_LABELS)
     loop = make_loop(paths, tmp_path, replace(SHORT, steps=200, validations=5, patience=2), [stopping, ruin])
     assert loop.run().step == 120
     assert weights(loop).equal(kept[0])
@@ -139,7 +148,7 @@ def test_micro_batches_add_up_to_the_batch(paths, tmp_path):
 
 def test_an_epoch_visits_each_block_once_with_fresh_points_whatever_the_workers(paths):
     settings = replace(SHORT, epochs=2, steps=None, batch_size=1, augment=False)
-    batches = Batches(SceneCache([paths, paths], None, 1), 14, MODEL, settings)
+    batches = Batches(SceneCache([paths, paths], None, 1), ROOM_LABELS, MODEL, settings)
     alone, threaded = ([batch[0].xyz for batch in batches.from_step(0, workers)] for workers in (0, 3))
     assert len(alone) == 16 and all(map(np.array_equal, alone, threaded))
     assert len({xyz.tobytes() for xyz in alone}) == 16 and {len(xyz) for xyz in alone} == {64}
@@ -148,7 +157,7 @@ def test_an_epoch_visits_each_block_once_with_fresh_points_whatever_the_workers(
 
 
 def test_augmented_offsets_still_meet_at_their_objects_centre(paths):
-    sample = Batches(SceneCache([paths], None, 1e9), 14, replace(MODEL, block_points=8000), SHORT).sample(0)
+    sample = Batches(SceneCache([paths], None, 1e9), ROOM_LABELS, replace(MODEL, block_points=8000), SHORT).sample(0)
     for number in set(sample.instance) - {0}:
         assert (sample.xyz + sample.offset)[sample.instance == number].std(0).max() < 0.01
     assert np.allclose(np.linalg.norm(sample.normal, axis=1), 1, atol=0.01)
@@ -157,7 +166,10 @@ def test_augmented_offsets_still_meet_at_their_objects_centre(paths):
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
 def test_every_precision_trains_and_predicts(paths, precision):
     model = CRSE
-    batches, backend = Batches(SceneCache([paths], None, 1e9), 14, model, SHORT), choose_backend("auto", precision)
+    batches, backend = (
+        Batches(SceneCache([paths], None, 1e9), ROOM_LABELS, model, SHORT),
+        choose_backend("auto", precision),
+    )
     criterion = Criterion(LossSettings(), torch.ones(14), torch.ones(14, dtype=torch.bool), 0.2)
     learner = Learner(build_model(model, 14, 32), criterion, SHORT, 99, backend)
     samples = next(batches.from_step(0, 2, pin=backend.device.type == "cuda"))

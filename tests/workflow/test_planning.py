@@ -70,7 +70,9 @@ def test_one_more_scene_changes_one_shard_of_each_stage():
 
 def test_a_difference_within_the_seeds_spread_is_inconclusive():
     scores = {"a": [0.50, 0.52, 0.54], "b": [0.53, 0.55, 0.57], "c": [0.70, 0.71, 0.72], "d": [0.1, 0.2, 0.3]}
-    others = dict.fromkeys(["miou_rare", "ap50", "ap", "accuracy", "coverage", "step_seconds", "peak_gb"])
+    others = dict.fromkeys(
+        ["miou_rare", "ap50", "ap", "accuracy", "contaminated", "coverage", "step_seconds", "peak_gb"]
+    )
     runs = [{"variant": name, "seed": 0, "miou": value, **others} for name in scores for value in scores[name]]
     assert [row["miou_change"] for row in summarise(runs)] == [None, "inconclusive", "better", "worse"]
 

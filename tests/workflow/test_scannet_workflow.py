@@ -4,20 +4,16 @@ import json
 import os
 import shutil
 import time
-import zipfile
 from dataclasses import replace
 
-import numpy as np
 import pytest
 import yaml
 from pyarrow import parquet
 from support.files import write
 from support.projects import FROM_PREDICT, FROM_TRAIN, PREPARATION, TINY, Project, kill, rules_in
 from support.rooms import generated_room
-from support.trees import reader, write_scannet_scene, write_splits
+from support.trees import write_scannet_scene, write_splits
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-
-from pipeline.scoring.benchmark_files import score_files
 
 TARGET = "results/mine/metrics.json"
 TRAIN, VAL, TEST = ["scene0001_00", "scene0002_00"], ["scene0003_00"], ["scene0707_00"]
@@ -172,23 +168,6 @@ def test_a_killed_training_resumes_to_the_same_weights(project):
     process.communicate()
     assert "Resuming at step" in project.run(TARGET)
     assert weights.read_bytes() == wanted
-
-
-def test_a_test_scan_with_only_a_mesh_gets_a_submission(project, tmp_path):
-    output = project.run("results/mine/submission_semantic.zip", "results/mine/submission_instance.zip")
-    assert "not scored" in output and "rendered from the scan" in output
-    # The test scan is the validation room again, so that room's truth can score it.
-    dataset = reader("scannet", project.folder / "data/scannet")
-    labels = dataset.label_set("scannet200")
-    truth = dataset.truth(VAL[0], labels, len(dataset.scan(VAL[0]).xyz))
-    ids = np.array(labels.ids)[truth.label]
-    for task, values in ("semantic", ids), ("instance", 1000 * ids + truth.instance):
-        with zipfile.ZipFile(project.folder / f"results/mine/submission_{task}.zip") as archive:
-            assert f"{TEST[0]}.txt" in archive.namelist()
-            archive.extractall(tmp_path / task)
-        write(tmp_path / f"truth-{task}/{TEST[0]}.txt", "\n".join(map(str, values)))
-    assert score_files(labels, "semantic", tmp_path / "truth-semantic", tmp_path / "semantic")["accuracy"] > 0.3
-    assert score_files(labels, "instance", tmp_path / "truth-instance", tmp_path / "instance")["ap"] is not None
 
 
 def test_bad_input_stops_at_once_with_a_short_message(project):

@@ -85,5 +85,6 @@ shell.prefix(literally(FUNCTION % (OWN_ALLOCATION, RUNNER, KILLED)))
 wildcard_constraints:
     experiment=r"[^/]+",
     job=r"[^/]+",
+    kind="submission|validation|truth",
     study=r"[^/]+",
     task="semantic|instance",

@@ -15,6 +15,23 @@ rule train:
         "run_job {input.job:q} {log:q}"
 
 
+rule fit_scores:
+    """Learn to score the masks that a trained model finds."""
+    input:
+        planned("fit_scores"),
+    output:
+        manifest("fit_scores"),
+    log:
+        "logs/fit_scores/{job}.log",
+    conda:
+        "../../envs/scenelift.yaml"
+    threads: threads_of("fit_scores")
+    resources:
+        gpu=gpus_of("fit_scores"),
+    shell:
+        "run_job {input.job:q} {log:q}"
+
+
 rule predict:
     """Give every vertex a class and an object."""
     input:

@@ -19,13 +19,13 @@ rule report:
 
 
 rule submit:
-    """Pack the test split's predictions for a benchmark server."""
+    """Pack predictions or truth in a benchmark's own format."""
     input:
-        job_inputs("submission", "experiment", "task"),
+        job_inputs("archive", "experiment", "kind", "task"),
     output:
-        "results/{experiment}/submission_{task}.zip",
+        "results/{experiment}/{kind}_{task}.zip",
     log:
-        "logs/submit/{experiment}-{task}.log",
+        "logs/submit/{experiment}-{kind}-{task}.log",
     localrule: True
     conda:
         "../../envs/scenelift.yaml"

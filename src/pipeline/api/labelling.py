@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from pipeline.api.display import Index
+from pipeline.api.display import HEATS, Index
 from pipeline.api.inputs import Conventions, Inputs
 from pipeline.api.results import OVERLAY, Labelled
 from pipeline.devices import Backend
@@ -21,7 +21,7 @@ from pipeline.geometry.upright import Patches
 from pipeline.inference.card import read_card
 from pipeline.inference.predictor import Predictor
 from pipeline.inference.scene import Scene
-from pipeline.lifting.catalogue import ENCODERS, EncoderSpec
+from pipeline.lifting.catalogue import EncoderSpec, encoder_named
 from pipeline.lifting.encoders import Encoder
 from pipeline.lifting.projection import colours_seen, link_points
 from pipeline.lifting.text import TextEncoder
@@ -46,7 +46,7 @@ class TrainedModel:
     def __init__(self, folder: Path, backend: Backend) -> None:
         folder = folder / "model" if (folder / "model").is_dir() else folder
         self.settings: Experiment = read_card(folder).experiment
-        self.predictor = Predictor.load(folder, self.settings.grouping, backend)
+        self.predictor = Predictor.load(folder, self.settings.grouping, backend, self.settings.voting)
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Labeller:
             found.stretch_score[is_object],
         )
         others = everyday + words
-        index = Index(spec, described.regions, others.names, others.embedding, region, found.heat)
+        index = Index(spec, described.regions, others.names, others.embedding, region, found.heat[:HEATS])
         return Labelled(self.file, self.scan, names, described.points, described.links.count, prediction, index)
 
     def by_model(self, model: TrainedModel, spec: EncoderSpec, searchable: bool) -> Labelled:
@@ -93,7 +93,7 @@ class Labeller:
         views = self._views(replace(settings.views, count=min(count, MAX_VIEWS)))
         links, maps = link_points(points.xyz, views, settings.projection, self.threads), None
         if settings.model.uses_maps:
-            maps = Encoder(ENCODERS[settings.encoder.name], self.backend).encode([view.image for view in views])
+            maps = Encoder(encoder_named(settings.encoder.name), self.backend).encode([view.image for view in views])
         normals = estimate_normals(scan, points, settings.normals.neighbours)
         blocks = make_blocks(points.xyz, settings.blocks)
         scene = Scene(points, normals, links, blocks, maps, views, cut_size=settings.model.cut_size)

@@ -81,6 +81,7 @@ def _score(value: object) -> object:
 
 def _summary(run: "RunRecord") -> tuple[object, ...]:
     scores, name = _flat(run.scores), run.experiment + " (synthetic)" * run.scores["synthetic"]
+    name += " (contaminated)" * run.scores.get("contaminated", False)
     commit = (run.commit or "-")[:8] + "+" * (run.commit or "").endswith("dirty")
     return run.id, run.finished[:16].replace("T", " "), name, commit, *(_score(scores[each]) for each in HEADLINES)
 

@@ -1,5 +1,6 @@
 """A network with all that it needs to label a prepared scene."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,13 +10,21 @@ from torch import nn
 
 from pipeline.devices import Backend
 from pipeline.errors import reading
-from pipeline.inference.card import read_card, read_weights
-from pipeline.inference.grouping import group_objects
+from pipeline.inference.card import read_card
+from pipeline.inference.grouping import group_objects, scores_by_rule
+from pipeline.inference.pooling import within_superpoints
+from pipeline.inference.ranker import Ranker
 from pipeline.inference.scene import Scene
+from pipeline.inference.turning import Turning
 from pipeline.inference.voting import vote
+from pipeline.inference.weights import read_weights
 from pipeline.models import build_model
 from pipeline.records import LabelSet, Prediction
-from pipeline.settings.schema import GroupingSettings, ModelSettings
+from pipeline.settings.schema import GroupingSettings, ModelSettings, VotingSettings
+
+log = logging.getLogger(__name__)
+
+ONE_LOOK = VotingSettings()
 
 
 @dataclass(frozen=True)
@@ -25,27 +34,37 @@ class Predictor:
     labels: LabelSet
     grouping: GroupingSettings
     backend: Backend
+    voting: VotingSettings = ONE_LOOK
+    ranker: Ranker | None = None
 
     @staticmethod
-    def load(folder: Path, grouping: GroupingSettings, backend: Backend) -> "Predictor":
-        card = read_card(folder)
-        network = build_model(card.experiment.model, len(card.labels.names), card.map_channels)
+    def load(
+        folder: Path, grouping: GroupingSettings, backend: Backend, voting: VotingSettings = ONE_LOOK
+    ) -> "Predictor":
+        card, ranker = read_card(folder), None
+        model = card.experiment.model
+        network = build_model(model, len(card.labels.names), card.map_channels)
         with reading(folder, "Its model.json was edited, and no longer fits its weights. Restore it."):
             network.load_state_dict(read_weights(folder))
-        return Predictor(network.for_inference(backend), card.experiment.model, card.labels, grouping, backend)
+        if grouping.scores == "learned":
+            if stored := read_weights(folder, of_ranker=True):
+                ranker = Ranker(**{name: values.numpy() for name, values in stored.items()})
+            else:
+                log.warning("The model in %s has no learned scores, so its objects are scored by rule.", folder)
+        return Predictor(network.for_inference(backend), model, card.labels, grouping, backend, voting, ranker)
 
     def predict(self, scene: Scene) -> Prediction:
         """Each of the scan's vertices takes the result of its nearest point."""
         return self.predict_points(scene).at(scene.points.nearest)
 
     def predict_points(self, scene: Scene) -> Prediction:
-        votes = vote(self.network, scene, self.backend, self.settings.block_points)
+        voxel_size, has_objects = self.settings.voxel_size, np.array(self.labels.has_objects)
+        network = Turning(self.network, self.voting.turns) if self.voting.turns > 1 else self.network
+        votes = vote(network, scene, self.backend, self.settings.block_points)
+        if self.voting.superpoints:
+            votes = within_superpoints(votes, scene, voxel_size)
+        scorer = self.ranker.scores if self.ranker else scores_by_rule
         objects = group_objects(
-            scene.xyz,
-            votes,
-            np.array(self.labels.has_objects),
-            self.grouping,
-            self.settings.voxel_size,
-            torch.get_num_threads(),
+            scene.xyz, votes, has_objects, self.grouping, voxel_size, torch.get_num_threads(), scorer
         )
         return Prediction(votes.ranked, votes.probability[:, 0], objects.instance, objects.label, objects.score)

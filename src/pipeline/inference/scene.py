@@ -47,25 +47,22 @@ class Scene:
         return sum(array.nbytes for array in arrays if isinstance(array, np.ndarray))
 
     def sample(self, members: Array) -> Sample:
-        count = self.links.count[members]
-        start = np.cumsum(count, dtype=np.int64) - count
-        chosen = np.repeat(self.link_start[members] - start, count) + np.arange(count.sum(dtype=np.int64))
-        links = Links(count, self.links.view[chosen], self.links.uv.take(chosen, 0))
+        links = self.links.at(members, self.link_start)
         return Sample(
             xyz=self.xyz.take(members, 0),
             rgb=self.points.rgb.take(members, 0).astype(np.float32) / 255,
             normal=self.normal.take(members, 0).astype(np.float32),
             links=links,
             maps=self.maps,
-            patches=self._cut_patches(links, start),
+            patches=self._cut_patches(links),
             **{name: values.take(members, 0) for name, values in self.targets.items()},
         )
 
-    def _cut_patches(self, links: Links, start: Array) -> Array | None:
+    def _cut_patches(self, links: Links) -> Array | None:
         """Around each seen point's first link, and black for the unseen."""
         if self.images is None or self.cut_size is None:
             return None
-        seen, shape = links.count > 0, (self.cut_size, self.cut_size, 3)
+        seen, start, shape = links.count > 0, links.first, (self.cut_size, self.cut_size, 3)
         column, row = (links.uv[start[seen]] / (UV_STEPS + 1) * CUT_FROM).astype(int).T
         patches = np.zeros((len(seen), *shape), np.uint8)
         patches[seen] = sliding_window_view(self.images, shape, (1, 2, 3))[links.view[start[seen]], row, column, 0]

@@ -8,8 +8,8 @@ import torch
 
 from pipeline.devices import Backend
 from pipeline.inference.scene import Scene
-from pipeline.models.heads import EMBEDDING_WIDTH
-from pipeline.records import Array, Blocks
+from pipeline.models.base import Output
+from pipeline.records import Array, Blocks, Sample
 
 RANKS = 3
 BATCH_POINTS = 16_384  # small groups are run together up to this many points
@@ -23,6 +23,7 @@ class Votes:
     probability: Array  # (P, RANKS) float32
     cues: Array | None  # (P, 3 + E + 1): offset, embedding and objectness, where the network has that head
     block: Array  # (P,) where the cues come from; embeddings compare only within a block
+    superpoint: Array | None = None  # (P,) where the points of each are to share a class and an object
 
 
 @torch.inference_mode()
@@ -40,12 +41,9 @@ def vote(network: torch.nn.Module, scene: Scene, backend: Backend, group_size: i
         core = np.concatenate([flags for *_, flags in batch])
         points = np.concatenate([members for _, members, _ in batch])[core]
         token = output.token[torch.as_tensor(core, device=device)]
-        if output.objects is not None:
-            found = output.objects
-            cues = np.zeros((count, 3 + EMBEDDING_WIDTH + 1), np.float32) if cues is None else cues
-            cues[points] = torch.cat([found.offset, found.embedding, found.objectness.sigmoid()[:, None]], 1)[
-                token
-            ].cpu()
+        if (found := _cues(output, token)) is not None:
+            cues = np.zeros((count, found.shape[1]), np.float32) if cues is None else cues
+            cues[points] = found
             block_of[points] = np.repeat([block for block, *_ in batch], [len(flags) for *_, flags in batch])[core]
 
         np.subtract.at(due, points, 1)
@@ -55,12 +53,27 @@ def vote(network: torch.nn.Module, scene: Scene, backend: Backend, group_size: i
         sums = votes.new_zeros(len(waiting), votes.shape[1]).index_add_(0, torch.as_tensor(slot, device=device), votes)
         done = due[waiting] == 0
         finished = torch.as_tensor(done, device=device)
-        ranked[waiting[done]], probability[waiting[done]] = _best(sums[finished])
+        ranked[waiting[done]], probability[waiting[done]] = best_ranks(sums[finished])
         waiting, sums = waiting[~done], sums[~finished]
     return Votes(ranked, probability, cues, block_of)
 
 
-def _best(sums: torch.Tensor) -> tuple[Array, Array]:
+@torch.inference_mode()
+def vote_once(network: torch.nn.Module, sample: Sample, backend: Backend) -> Votes:
+    """For a sample that is a scene of its own."""
+    with backend.autocast():
+        output = network([sample])
+    token, (ranked, probability) = output.token.cpu(), best_ranks(output.logits.softmax(1, dtype=torch.float32))
+    return Votes(ranked[token], probability[token], _cues(output, output.token), np.zeros(len(token), np.int32))
+
+
+def _cues(output: Output, token: torch.Tensor) -> Array | None:
+    if (found := output.objects) is None:
+        return None
+    return torch.cat([found.offset, found.embedding, found.objectness.sigmoid()[:, None]], 1)[token].cpu().numpy()
+
+
+def best_ranks(sums: torch.Tensor) -> tuple[Array, Array]:
     """With fewer classes than ranks, the last one repeats with probability 0."""
     values, labels = sums.topk(min(RANKS, sums.shape[1]))
     padding = (0, 0), (0, RANKS - values.shape[1])

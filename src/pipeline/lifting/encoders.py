@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from pipeline.devices import Backend
+from pipeline.errors import reading
 from pipeline.lifting import clip
 from pipeline.lifting.catalogue import EncoderSpec
 from pipeline.lifting.images import resized_pixels
@@ -55,9 +56,12 @@ class Encoder:
     def _timm(self, weights: clip.Weights, backend: Backend) -> Any:
         import timm  # slow, and CLIP does without it
 
-        resizable: dict[str, Any] = {"dynamic_img_size": True} if self.spec.model.startswith("vit") else {}
-        net = timm.create_model(self.spec.model, **resizable)
-        net.load_state_dict(weights)
+        with reading(f"the encoder {self.spec.model}", "Name a timm model that gives feature maps at any image size."):
+            is_sized = timm.get_pretrained_cfg(self.spec.model).fixed_input_size  # type: ignore[union-attr]
+            sized: dict[str, Any] = {"img_size": self.spec.size[::-1]} if is_sized else {}
+            net = timm.create_model(self.spec.model, True, pretrained_cfg_overlay={"state_dict": weights}, **sized)
+            if not hasattr(net, "forward_intermediates"):
+                raise ValueError("it gives no feature map")
         return net.to(backend.device, backend.dtype).eval()
 
     def _last_layer(self, pixels: Tensor) -> Tensor:

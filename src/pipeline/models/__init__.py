@@ -8,8 +8,6 @@ from pipeline.settings.schema import ModelSettings
 if TYPE_CHECKING:
     from pipeline.models.base import BaseNetwork
 
-WEIGHTS = "weights.safetensors"
-
 
 def build_model(settings: ModelSettings, classes: int, map_channels: int, pretrained: bool = False) -> "BaseNetwork":
     """The `Network` of the module that `settings` names. `pretrained` starts image backbones from published weights."""

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 from functools import cache
 
-GPU_RULES = "encode_views", "train", "predict"
+GPU_RULES = "encode_views", "train", "fit_scores", "predict"
 
 
 @cache

@@ -1,20 +1,19 @@
 """A model that was trained earlier, to score again or to fine-tune."""
 
-import json
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from pipeline.errors import InputError, reading
+from pipeline.inference.card import CARD, HISTORY, WEIGHTS, read_card
 from pipeline.planning.jobs import plain
 from pipeline.settings.schema import Experiment
-from pipeline.store.files import atomically, require_version
+from pipeline.store.files import atomically
 from pipeline.store.fingerprints import Fingerprints
 from pipeline.store.runs import find_run
 
-FILES = "model.json", "weights.safetensors", "history.parquet"
-SHAPE_THE_INPUT = "sampling", "normals", "views", "encoder", "projection", "blocks", "model", "grouping"
+SHAPE_THE_INPUT = "sampling", "normals", "views", "encoder", "projection", "blocks", "model", "voting", "grouping"
 FREE_IN_FINE_TUNING = {"voxel_size", "drop_path", "dropout", "attention", "block_points", "window_capacity"}
 
 
@@ -30,10 +29,10 @@ class KeptModel:
         folder = Path(place).expanduser()
         if not folder.exists() and (run := find_run(place)):
             folder = cache / run.model
-        with reading(folder / FILES[0], "Train that model first, or name another folder or run."):
-            card = json.loads((folder / FILES[0]).read_bytes())
-            require_version(card["format_version"], folder)
-            return KeptModel(folder, card["settings"], card["labels"]["names"])
+        card = read_card(folder, "Train that model first, or name another folder or run.")
+        with_defaults = plain(card.experiment)
+        sections = {name: with_defaults[name] for name in card.settings}
+        return KeptModel(folder, sections, card.labels.names)
 
     def inherited_by(self, experiment: Experiment) -> dict[str, Any]:
         sections = SHAPE_THE_INPUT + (("losses", "training") if experiment.trained else ())
@@ -53,10 +52,10 @@ class KeptModel:
     def copy_into(self, cache: Path, fingerprints: Fingerprints) -> str:
         """Under its digest, since a rerun may replace the original while a job waits."""
         with reading(self.folder, "Restore it from a copy."):
-            artifact = f"kept/{fingerprints.of([self.folder / FILES[1]])[1]}"
+            artifact = f"kept/{fingerprints.of([self.folder / WEIGHTS])[1]}"
             if not (cache / artifact).exists():
                 with atomically(cache / artifact) as draft:
                     draft.mkdir()
-                    for name in FILES:
+                    for name in CARD, WEIGHTS, HISTORY:
                         shutil.copyfile(self.folder / name, draft / name)
         return artifact

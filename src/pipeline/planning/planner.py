@@ -1,17 +1,17 @@
 """What the Snakefile asks: which files does this result need? Answering writes the job files that are due."""
 
-import json
 import os
 import shutil
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from pipeline.datasets.label_sets import TABLES
 from pipeline.errors import InputError
-from pipeline.lifting.catalogue import ENCODERS
+from pipeline.inference.card import CARD, read_card
+from pipeline.lifting.catalogue import encoder_named
 from pipeline.planning.code import commit
 from pipeline.planning.jobs import RESULTS, Item, Job, plain, receipt_of, stored_job
 from pipeline.planning.kept import KeptModel
@@ -35,7 +35,8 @@ class Planner:
         self.cache = Path(self.config.cache)
         self.fingerprints = Fingerprints(self.cache / "fingerprints.json")
         for name in self.config.experiments:
-            one_of(self.config.experiment(name).encoder.name, ENCODERS, f"experiments.{name}.encoder.name")
+            where = f"experiments.{name}"
+            encoder_named(self.config.resolve([{"extends": name}], where).encoder.name, f"{where}.encoder.name")
         self._source, self._listing = cache(self._open_source), cache(self._list_folder)
 
     def report(self, experiment: str) -> Inputs:
@@ -50,18 +51,20 @@ class Planner:
         }
         return self._publish("report", folder / "metrics.json", settings, scores.items, [run])
 
-    def submission(self, experiment: str, task: str) -> Inputs:
-        run = self.run_of(experiment)
-        if run.labels.name not in SUBMITTED_TO:
-            raise InputError(f"{experiment} has no benchmark server. Submissions exist for {', '.join(SUBMITTED_TO)}.")
-        items = run.predictions(run.source.listed("test").scenes)
-        output = RESULTS / experiment / f"submission_{task}.zip"
-        return self._publish("submit", output, {"task": task, "labels": run.labels}, items, [run])
+    def archive(self, experiment: str, kind: str, task: str) -> Inputs:
+        """A `submission` has the test split's predictions. `validation` and `truth` are of the split that is scored."""
+        run, allowed = self.run_of(experiment), SUBMITTED_TO if kind == "submission" else tuple(TABLES)
+        if run.labels.name not in allowed:
+            raise InputError(f"{experiment} has no {kind} format. It exists for {', '.join(allowed)}.")
+        split = run.source.listed("test") if kind == "submission" else run.split
+        items = run.truths() if kind == "truth" else run.predictions(split.scenes)
+        settings = {"kind": kind, "task": task, "labels": run.labels, "official": split.official}
+        return self._publish("submit", RESULTS / experiment / f"{kind}_{task}.zip", settings, items, [run])
 
     def study(self, experiment: str, study: str) -> Inputs:
         runs, items = [], []
         for (variant, seed), settings in self.config.study_runs(study, experiment, self._inherited(experiment)).items():
-            one_of(settings.encoder.name, ENCODERS, f"studies.{study}.{variant}.encoder.name")
+            encoder_named(settings.encoder.name, f"studies.{study}.{variant}.encoder.name")
             runs.append(run := self._run(f"{experiment}-{study}-{seed}", settings))
             items.append(Item(str(seed), {"scores": run.evaluation.outputs[0], "model": run.model}, variant))
         facts = {"study": study, "experiment": experiment, "synthetic": runs[0].source.settings.format == "synthetic"}
@@ -129,10 +132,8 @@ class Planner:
 
     def _keep_model(self, published: Path) -> None:
         """Snakemake deletes results/<name>/model before a rerun. If the cache has lost the original, give it back."""
-        with suppress(FileNotFoundError, ValueError):
-            original = (
-                self.cache / "train" / Path(json.loads((published / "model.json").read_bytes())["key"]).name / "model"
-            )
-            if not original.exists():
+        if (published / CARD).is_file():
+            card = read_card(published, f"Move {published} away, as this run would replace it.")
+            if not (original := self.cache / "train" / Path(card.key).name / "model").exists():
                 with atomically(original) as draft:
                     shutil.copytree(published, draft)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.errors import InputError
-from pipeline.lifting.catalogue import ENCODERS
+from pipeline.lifting.catalogue import encoder_named
 from pipeline.planning.cards import GPU_RULES
 from pipeline.planning.code import code_digest
 from pipeline.planning.jobs import Code, Item, Job, plain
@@ -49,7 +49,9 @@ class Run:
     @cached_property
     def training(self) -> Job:
         experiment, source = self.experiment, self.source
-        learned, stopping = source.training_parts(self.split.name, experiment.training.patience is not None)
+        learned, stopping = source.training_parts(
+            experiment.train_on.split("+"), self.split.name, experiment.training.patience is not None
+        )
         monitored = sorted(source.split("val").scenes) if experiment.training.validations else []
         monitored = monitored[:: math.ceil(len(monitored) / MONITORED_SCENES) or 1]
         kinds = (*model_inputs(experiment), "truth")
@@ -79,10 +81,20 @@ class Run:
         )
 
     @cached_property
+    def _scoring(self) -> Job:
+        """Apart from training, so that other grouping settings train no network again."""
+        model, code = {"model": self.training.outputs[0]}, code_of("fit_scores", self._model_module)
+        items = [Item(item.scene, item.artifacts | model) for item in self.training.items if item.role == "train"]
+        settings = {"grouping": replace(self.experiment.grouping, nms_iou=0)}  # which only applies afterwards
+        return self._add(
+            "fit_scores", code, settings, items, [f"train/{digest(plain([code.digest, settings, items]))}/model"]
+        )
+
+    @cached_property
     def model(self) -> str:
         """The artifact to predict with."""
         if self.experiment.trained is None:
-            return self.training.outputs[0]
+            return (self._scoring if self.experiment.grouping.scores == "learned" else self.training).outputs[0]
         kept = KeptModel.at(self.experiment.trained, Path(self.config.cache))
         kept.require_same_network(self.experiment)
         if kept.classes != self.labels.names:
@@ -96,19 +108,27 @@ class Run:
     def predictions(self, scenes: list[str]) -> list[Item]:
         model, kinds = self.model, model_inputs(self.experiment)
         self._prepare(scenes, kinds, labelled=False)
-        code, settings = code_of("predict", self._model_module), plain({"grouping": self.experiment.grouping})
+        code, settings = (
+            code_of("predict", self._model_module),
+            plain({name: getattr(self.experiment, name) for name in ("voting", "grouping")}),
+        )
         found = []
         for shard in self._shards(scenes):
             items = [Item(item.scene, item.artifacts | {"model": model}) for item in self._items(shard, kinds)]
             outputs = [f"predictions/{i.scene}-{digest([code.digest, settings, i.artifacts])}.parquet" for i in items]
             self._add("predict", code, settings, items, outputs)
-            found += [Item(scene, {"prediction": output}) for scene, output in zip(shard, outputs, strict=True)]
+            for scene, output in zip(shard, outputs, strict=True):
+                found.append(Item(scene, {"prediction": output, "scan": self._artifact(scene, "scan")}))
         return sorted(found, key=lambda item: item.scene)
+
+    def truths(self) -> list[Item]:
+        self._prepare(self.split.scenes, ["truth"])
+        return self._items(sorted(self.split.scenes), ["truth"])
 
     @cached_property
     def evaluation(self) -> Job:
         predicted = self.predictions(self.split.scenes)
-        known = self._items(sorted(self.split.scenes), ("scan", "truth", "points", "links"))
+        known = self._items(sorted(self.split.scenes), ("truth", "points", "links"))
         model = {"model": self.model}
         items = [Item(a.scene, a.artifacts | b.artifacts | model) for a, b in zip(predicted, known, strict=True)]
         code = code_of("evaluate")
@@ -149,7 +169,7 @@ class Run:
         if kind == "truth":
             settings["labels"] = self.labels
         if kind == "maps":
-            settings["encoder"] = ENCODERS[self.experiment.encoder.name]
+            settings["encoder"] = encoder_named(self.experiment.encoder.name)
         # The tables' entries are in the keys by value, so that adding an encoder or a reader reruns nothing.
         tables = "pipeline.lifting.catalogue", "pipeline.datasets.readers"
         code = code_of(step.rule, *([self.source.module] if step.raw else []), without=tables)
@@ -185,8 +205,9 @@ class Run:
         """`weights` names an encoder whose published weights the job loads."""
         inputs = {artifact for item in items for artifact in item.artifacts.values()}
         if weights:
-            inputs.add(fetched := f"weights/{ENCODERS[weights].model}.json")
-            self._add("fetch_weights", code_of("fetch_weights"), {"encoder": ENCODERS[weights]}, [], [fetched])
+            spec = encoder_named(weights)
+            inputs.add(fetched := f"weights/{spec.model}.json")
+            self._add("fetch_weights", code_of("fetch_weights"), {"encoder": spec}, [], [fetched])
         needs = sorted({self._made_by[artifact] for artifact in inputs if artifact in self._made_by})
         name = f"{outputs[0].partition('/')[0]}-{digest([outputs, needs])}"
         cache, compute, context = self.config.cache, self.config.compute, plain(context or {})

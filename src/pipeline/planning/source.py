@@ -42,16 +42,19 @@ class Source:
         self._require_apart(self.listed("train"), split)
         return split
 
-    def training_parts(self, reported: str, stops_early: bool) -> tuple[list[str], list[str]]:
+    def training_parts(self, splits: list[str], reported: str, stops_early: bool) -> tuple[list[str], list[str]]:
         """The scenes to learn from, and those that decide when to stop, which are never the reported ones."""
-        scenes, third = sorted(self.listed("train").scenes), "val" if reported == "test" else "test"
+        scenes = sorted({scene for name in splits for scene in self.listed(name).scenes})
+        if reported == "test":
+            for name in splits:
+                self._require_apart(self.split(name), self.split(reported))
         if not stops_early:
             return scenes, []
-        if self._is_labelled(third):
+        if (third := "val" if reported == "test" else "test") not in splits and self._is_labelled(third):
             for other in "train", reported:
                 self._require_apart(self.split(third), self.split(other))
             return scenes, sorted(self.split(third).scenes)
-        held = set(sorted(scenes, key=digest)[: len(scenes) // STOPPING_SHARE])
+        held = set(sorted(own := self.split("train").scenes, key=digest)[: len(own) // STOPPING_SHARE])
         return [scene for scene in scenes if scene not in held], sorted(held)
 
     def require_files(self, scenes: list[str], labelled: bool) -> None:

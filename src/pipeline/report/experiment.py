@@ -21,6 +21,7 @@ def experiment_page(name: str, metrics: dict[str, Any], classes: Rows, history: 
         "experiment.html",
         title=name,
         synthetic=metrics["synthetic"],
+        contaminated=metrics["contaminated"],
         metrics=metrics,
         scenes=scenes,
         panes=("Predicted classes", "True classes", "Errors"),

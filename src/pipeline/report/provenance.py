@@ -20,6 +20,7 @@ RULES = (
     "project",
     "make_blocks",
     "train",
+    "fit_scores",
     "predict",
     "evaluate",
 )

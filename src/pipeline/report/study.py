@@ -18,6 +18,7 @@ def summarise(runs: Rows) -> Rows:
     for variant in dict.fromkeys(run["variant"] for run in runs):
         own = [run for run in runs if run["variant"] == variant]
         row = {"variant": variant, "seeds": [run["seed"] for run in own]}
+        row["contaminated"] = any(run["contaminated"] for run in own)
         for name in MEASURES:
             values = [run[name] for run in own if run[name] is not None]
             row[f"{name}_mean"] = statistics.fmean(values) if values else None
@@ -41,10 +42,11 @@ def study_page(rows: Rows, study: str, experiment: str, synthetic: bool) -> str:
     figure = new_figure(11, 1.2 + 0.4 * len(rows))
     for axes, name in zip(figure.subplots(1, len(JUDGED), sharey=True), JUDGED, strict=True):
         for place, row in enumerate(rows):
-            if values := row[f"{name}_values"]:
-                axes.plot(values, [place] * len(values), ".", color="0.65")
+            if scores := row[f"{name}_values"]:
+                axes.plot(scores, [place] * len(scores), ".", color="0.65")
                 axes.errorbar(row[f"{name}_mean"], place, xerr=row[f"{name}_std"], fmt="o", color="C0", capsize=4)
         axes.set_yticks(range(len(rows)), [row["variant"] for row in rows])
         axes.set(title=name, ylim=(len(rows) - 0.5, -0.5))
-    values = {"rows": rows, "measures": MEASURES, "judged": JUDGED, "plot": embedded(figure)}
+    values: dict[str, Any] = {"rows": rows, "measures": MEASURES, "judged": JUDGED, "plot": embedded(figure)}
+    values["contaminated"] = any(row["contaminated"] for row in rows)
     return render("study.html", title=f"{study} on {experiment}", synthetic=synthetic, **values)

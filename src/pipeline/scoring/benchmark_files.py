@@ -1,13 +1,15 @@
-"""Scoring truth and predictions that are in a benchmark's own text files."""
+"""Reading truth and predictions from a benchmark's own text files, in a folder or a zip archive."""
 
-from collections.abc import Callable, Iterator
+import posixpath
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from pipeline.datasets.formats.text import read_integers, read_json, read_text
+from pipeline.datasets.formats.text import Readable, read_integers, read_json, read_text
 from pipeline.errors import InputError, reading, some
 from pipeline.progress import progress
 from pipeline.records import NO_LABEL, Array, LabelSet, Truth
@@ -24,6 +26,7 @@ def score_files(
     prediction_folder: Path,
     partial: bool = False,
     scored: Callable[[str, int], Array] | None = None,
+    rare: Array | None = None,
 ) -> dict[str, Any]:
     """Every scene with a truth file must have a prediction, unless `partial`. `scored` gives a scene's vertex mask."""
     expected, found = _scene_files(truth_folder), _scene_files(prediction_folder)
@@ -44,13 +47,31 @@ def score_files(
         else:
             scorer.instances.add(truth, _masks(found[scene], labels, len(truth.label)))
 
-    return scorer.scores()[task] | ({"partial": f"{len(found)} of {len(expected)} scenes"} if missing else {})
+    return scorer.scores(rare)[task] | ({"partial": f"{len(found)} of {len(expected)} scenes"} if missing else {})
 
 
-def _scene_files(folder: Path) -> dict[str, Path]:
-    files = {path.stem: path for path in sorted(folder.glob("[!.]*.[tT][xX][tT]"))}
+def check_archive(archive: Path, labels: LabelSet, task: str, vertices: Mapping[str, int]) -> None:
+    """What a server would refuse or quietly ignore: a missing scene, a wrong length, an id outside the task."""
+    found = _scene_files(archive)
+    if odd := sorted(set(found) ^ set(vertices)):
+        raise InputError(f"{archive} does not match its split in {some(odd)}.")
+    for scene, path in progress(found.items(), "Checking"):
+        if task == "semantic":
+            is_valid = (_ranked(path, labels, vertices[scene]) != NO_LABEL).all()
+        else:
+            classes = np.flatnonzero(labels.has_objects or [])
+            is_valid = all(m.label in classes and 0 <= m.score <= 1 for m in _masks(path, labels, vertices[scene]))
+        if not is_valid:
+            raise InputError(f"{path} has a class id or a score that {labels.name} does not take.")
+
+
+def _scene_files(folder: Path) -> dict[str, Readable]:
+    with reading(folder, "Name a folder or a zip archive."):
+        paths: list[Readable] = [*(folder if folder.is_dir() else zipfile.Path(folder)).iterdir()]
+    named = ((path.name, path) for path in sorted(paths, key=str) if not path.name.startswith("."))
+    files = {name[:-4]: path for name, path in named if name.lower().endswith(".txt")}
     if not files:
-        raise InputError(f"{folder} has no <scene>.txt files. Name the folder that holds them directly.")
+        raise InputError(f"{folder} has no <scene>.txt files. They must lie directly in it, with no folder between.")
     return files
 
 
@@ -72,14 +93,14 @@ def _instance_truth(ids: Array, labels: LabelSet) -> Truth:
     return Truth(_to_labels(np.where(ids > 0, ids // IDS_PER_CLASS, -1), labels), ids.clip(0, None))
 
 
-def _require_length(path: Path, found: int, vertices: int) -> None:
+def _require_length(path: Readable, found: int, vertices: int) -> None:
     if found != vertices:
         raise InputError(
             f"{path} covers {found} vertices, and its truth has {vertices}. Predict every vertex, in order."
         )
 
 
-def _ranked(path: Path, labels: LabelSet, vertices: int) -> Array:
+def _ranked(path: Readable, labels: LabelSet, vertices: int) -> Array:
     ranked = _to_labels(read_integers(path), labels)
     _require_length(path, len(ranked), vertices)
     if labels.name == "scannetpp" and (ranked.shape[1] not in (1, 3) or (ranked == NO_LABEL).any()):
@@ -89,22 +110,22 @@ def _ranked(path: Path, labels: LabelSet, vertices: int) -> Array:
     return ranked
 
 
-def _masks(path: Path, labels: LabelSet, vertices: int) -> Iterator[Mask]:
-    listed = set()
+def _masks(path: Readable, labels: LabelSet, vertices: int) -> Iterator[Mask]:
+    listed, folder = set(), cast(Readable, path.parent)
     for number, line in enumerate(read_text(path).splitlines(), 1):
         if not line.strip():
             continue
         with reading(f"line {number} of {path}", "It must be: <relative mask path> <class id> <score>."):
             name, class_id, text = line.strip().rsplit(maxsplit=2)
             label, score = int(_to_labels(np.array(int(float(class_id))), labels)), float(text)
-            file = (path.parent / name.replace("\\", "/")).resolve()
-            if not file.is_relative_to(path.parent.resolve()) or file in listed or not np.isfinite(score):
+            file = posixpath.normpath(name.replace("\\", "/"))
+            if file.startswith(("/", "../")) or file in listed or not np.isfinite(score):
                 raise ValueError("its mask must lie inside the folder and be listed once, with a finite score")
         listed.add(file)
-        yield Mask(label, score, np.flatnonzero(_read_mask(file, vertices)))
+        yield Mask(label, score, np.flatnonzero(_read_mask(folder / file, vertices)))
 
 
-def _read_mask(path: Path, vertices: int) -> Array:
+def _read_mask(path: Readable, vertices: int) -> Array:
     if path.suffix != ".json":
         mask = read_integers(path)[:, 0]
         _require_length(path, len(mask), vertices)

@@ -51,8 +51,8 @@ def per_class(matrix: Array, labels: LabelSet) -> dict[str, Array]:
     }
 
 
-def rare_classes(training_counts: Array) -> Array:
-    return training_counts < RARE_SHARE * training_counts.sum()
+def rare_classes(training_counts: list[int]) -> Array:
+    return np.array(training_counts) < RARE_SHARE * sum(training_counts)
 
 
 def semantic_scores(

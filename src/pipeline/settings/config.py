@@ -24,6 +24,7 @@ from pipeline.settings.validation import experiment_from, model_kind, one_of, va
 
 Overlay = dict[str, Any]
 SCHEDULE_KEYS = {"epochs", "steps"}
+UNDER_CPU = "under_cpu"  # holds the keys that count only under that preset
 
 
 @dataclass(frozen=True)
@@ -40,18 +41,31 @@ class Config(Section):
     ) -> Experiment:
         """`start` holds the settings of the model that `start_from` names. They lie between the preset and all else."""
         where = where or f"experiments.{name}"
-        layers = [*self._lineage(one_of(name, self.experiments, "The experiment")), *overlays]
-        own: Overlay = start or {}
+        experiment = self.resolve(
+            [{"extends": one_of(name, self.experiments, "The experiment")}, *overlays], where, start
+        )
+        if not experiment.dataset:
+            raise InputError(f"{where} has no dataset. Give it one, or add `mine: {{extends: {name}, dataset: NAME}}`.")
+        return experiment
+
+    def resolve(self, overlays: list[Overlay], where: str, start: Overlay | None = None) -> Experiment:
+        """Later overlays win. The dataset may be left open."""
+        layers = [layer for overlay in overlays for layer in self._lineage(overlay, where)]
+        preset = next((layer["preset"] for layer in reversed(layers) if "preset" in layer), self.preset)
+        own: Overlay = (start or {}) | {"preset": one_of(preset, get_args(Preset), f"{where}.preset")}
         for layer in layers:
-            own = _merged(self._still_meant(own, layer, where), layer)
-        own.pop("extends", None)
+            if not isinstance(changes := layer.get(UNDER_CPU, {}), dict):
+                raise InputError(f"{where}.{UNDER_CPU} must be a mapping of settings.")
+            general = {key: value for key, value in layer.items() if key not in ("extends", UNDER_CPU)}
+            for each in (general, changes) if preset == "cpu" else (general,):
+                own = _merged(self._still_meant(own, each, where), each)
 
         model = _model_name(own, where) or "crse"
         model_kind(model, where)
-        preset = one_of(own.setdefault("preset", self.preset), get_args(Preset), f"{where}.preset")
         presets = _presets()[model]
         experiment = experiment_from(reduce(_merged, [presets["full"], presets[preset], own]), where)
-        one_of(experiment.dataset, self.datasets, f"{where}.dataset")
+        if experiment.dataset:
+            one_of(experiment.dataset, self.datasets, f"{where}.dataset")
         return experiment
 
     def study_runs(self, study: str, base: str, start: Overlay | None = None) -> dict[tuple[str, int], Experiment]:
@@ -70,13 +84,14 @@ class Config(Section):
             for seed in plan.seeds
         }
 
-    def _lineage(self, name: str) -> list[Overlay]:
-        names = [name]
-        while (parent := self.experiments[names[-1]].get("extends")) is not None:
-            if one_of(parent, self.experiments, f"experiments.{names[-1]}.extends") in names:
-                raise InputError(f"experiments.{name}.extends goes in a circle: {' > '.join([*names, parent])}.")
-            names.append(parent)
-        return [self.experiments[each] for each in reversed(names)]
+    def _lineage(self, overlay: Overlay, where: str, through: tuple[str, ...] = ()) -> list[Overlay]:
+        """What an overlay extends, oldest first, and then itself."""
+        parents, layers = overlay.get("extends"), []
+        for parent in parents if isinstance(parents, list) else [] if parents is None else [parents]:
+            if one_of(parent, self.experiments, f"{where}.extends") in through:
+                raise InputError(f"{where}.extends goes in a circle: {' > '.join([*through, parent])}.")
+            layers += self._lineage(self.experiments[parent], f"experiments.{parent}", (*through, parent))
+        return [*layers, overlay]
 
     def _still_meant(self, inherited: Overlay, layer: Overlay, where: str) -> Overlay:
         """What a layer inherits, less the keys that belong to a model or a dataset format that it replaces."""
@@ -103,19 +118,20 @@ def load_config(data: dict[str, Any]) -> Config:
     """Checks every experiment and study, so that a slip stops the run before any work."""
     config = validated(Config, data, "")
     for name in config.experiments:
-        config.experiment(name)
+        config.resolve([{"extends": name}], f"experiments.{name}")
+        config.resolve([{"extends": name}, {"preset": "cpu"}], f"experiments.{name}")
     for name, study in config.studies.items():
         for variant, overlay in study.variants.items():
-            _check_overlay(_merged(study.common or {}, overlay), f"studies.{name}.{variant}")
+            _check_overlay(config, [study.common or {}, overlay], f"studies.{name}.{variant}")
     return config
 
 
-def _check_overlay(overlay: Overlay, where: str) -> None:
+def _check_overlay(config: Config, overlays: list[Overlay], where: str) -> None:
     """A variant meets its experiment only when it is asked for. Until then, its keys must exist for some model."""
-    named, errors = _model_name(overlay, where), []
-    for model in [named] if named else MODEL_SETTINGS:
+    errors = []
+    for model in MODEL_SETTINGS:
         try:
-            experiment_from(_merged({"dataset": "", "model": {"name": model}}, overlay), where)
+            config.resolve([{"model": {"name": model}}, *overlays], where)
             return
         except InputError as error:
             errors.append(error)

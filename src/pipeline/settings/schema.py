@@ -22,6 +22,7 @@ Whole = Annotated[int, Limits(ge=0)]
 Positive = Annotated[float, Limits(gt=0)]
 Weight = Annotated[float, Limits(ge=0)]
 Share = Annotated[float, Limits(ge=0, lt=1)]
+Chance = Annotated[float, Limits(ge=0, le=1)]
 Name = Annotated[str, Limits(pattern=r"^\w[\w.+-]*$")]
 Preset = Literal["full", "cpu"]
 MAX_VIEWS = 1024
@@ -123,6 +124,7 @@ class CrseSettings(Section):
     drop_path: Share = 0.3
     image_input: bool = True
     image_width: Count | Literal["full"] = 32
+    image_skips: bool = False
     normals: bool = False
     geometry_bias: bool = True
     color_bias: bool = True
@@ -140,7 +142,7 @@ class CrseSettings(Section):
 
     @property
     def uses_maps(self) -> bool:
-        return self.image_input or self.residual != "none"
+        return self.image_input or self.image_skips or self.residual != "none"
 
     block_points: ClassVar[None] = None
     cut_size: ClassVar[None] = None
@@ -195,7 +197,12 @@ class TrainingSettings(Section):
     weight_decay: Weight = 0.05
     warmup_steps: Whole = 1500
     seed: Annotated[int, Limits(ge=0, lt=2**32)] = 42
-    augment: bool = True
+    augment: bool = True  # the next four only apply with it
+    mix: Chance = 0.0
+    elastic: Annotated[float, Limits(ge=0, le=3)] = 0.0
+    paste: Annotated[int, Limits(ge=0, le=64)] = 0  # objects for each sample, on average
+    view_dropout: Chance = 0.0
+    average: Share = 0.0  # of the schedule, over which the weights are averaged
     crop_points: Annotated[int, Limits(ge=256)] | None = None
     validations: Whole = 20
     patience: Count | None = None  # validations without a gain, after which training stops
@@ -208,18 +215,26 @@ class TrainingSettings(Section):
 
 
 @dataclass(frozen=True)
+class VotingSettings(Section):
+    turns: Annotated[int, Limits(ge=1, le=16)] = 1
+    superpoints: bool = False
+
+
+@dataclass(frozen=True)
 class GroupingSettings(Section):
     objectness: Share = 0.5
     radius: Positive = 8.0  # voxels between the predicted centres of one object's parts
     min_points: Count = 50
     nms_iou: Share = 0.3
+    scores: Literal["rule", "learned"] = "rule"
 
 
 @dataclass(frozen=True)
 class Experiment(Section):
-    dataset: str
+    dataset: str = ""  # open in one that is only there to be extended
     labels: str | None = None
     split: Literal["val", "test", "held_out"] = "val"  # held_out: test if it has labels, else val
+    train_on: Literal["train", "train+val"] = "train"
     preset: Preset = "full"
     start_from: str | None = None  # a trained model's folder
     trained: str | None = None  # the same, to score as it is
@@ -232,11 +247,14 @@ class Experiment(Section):
     model: ModelSettings = CrseSettings()
     losses: LossSettings = LossSettings()
     training: TrainingSettings = TrainingSettings()
+    voting: VotingSettings = VotingSettings()
     grouping: GroupingSettings = GroupingSettings()
 
     def __post_init__(self) -> None:
         if self.start_from and self.trained:
             raise ValueError("set `start_from` to fine-tune a model or `trained` to score it, but not both")
+        if self.grouping.scores == "learned" and self.model.name != "crse":
+            raise ValueError("only crse has the instance head that learned scores need; set `grouping.scores` to rule")
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Every prediction of a split to its scores: a table by class, whose notes hold the totals."""
 
+import logging
 import time
 
 import numpy as np
@@ -16,20 +17,26 @@ from pipeline.stages.running import write_manifest
 from pipeline.store.artifacts import load, load_prediction
 from pipeline.store.tables import write_table
 
+log = logging.getLogger(__name__)
+
 
 def run(job: Job) -> None:
     start, card = time.perf_counter(), read_card(job.paths(job.items[0])["model"])
     labels, scorer, seen, scored = card.labels, Scorer(card.labels), 0, 0
+    learned = 0
     for item in progress(job.items, "Scoring"):
         paths = job.paths(item)
         truth = load(paths["truth"], Truth)
         scorer.add(truth, load_prediction(paths["prediction"]))
+        learned += card.has_learned(item.scene, len(truth.label))
         views = load(paths["links"], Links).count[load(paths["points"], Points).nearest[scored_vertices(truth)]]
         seen, scored = seen + int(np.count_nonzero(views)), scored + len(views)
     if not scored:
         raise InputError("No scene of the scored split has a labelled point. Check the labels against the class list.")
 
-    rare = rare_classes(np.array(card.class_counts))
+    if learned:
+        log.warning("The model was trained on %d of the scored scenes, so its scores are contaminated.", learned)
+    rare = rare_classes(card.class_counts)
     columns = {
         "name": labels.names,
         "id": labels.ids,
@@ -39,6 +46,7 @@ def run(job: Job) -> None:
         **{name: pa.array(values, from_pandas=True) for name, values in scorer.per_class().items()},  # NaN as null
         "predicted_as": scorer.top_1[:, :-1].tolist(),
     }
-    totals = {"coverage": seen / scored, **scorer.scores(rare), "averaging": averaging_rule(labels)}
+    totals = {"contaminated": learned > 0, "coverage": seen / scored, **scorer.scores(rare)}
+    totals["averaging"] = averaging_rule(labels)
     write_table(job.path(job.outputs[0]), columns, totals)
     write_manifest(job, {"seconds": time.perf_counter() - start})

@@ -7,7 +7,7 @@ from pipeline.inference.predictor import Predictor
 from pipeline.inference.scene import Scene
 from pipeline.planning.jobs import Job
 from pipeline.records import Prediction
-from pipeline.settings.schema import GroupingSettings
+from pipeline.settings.schema import GroupingSettings, VotingSettings
 from pipeline.stages.running import Work, for_each_scene_with
 from pipeline.store.artifacts import Notes
 
@@ -15,7 +15,8 @@ from pipeline.store.artifacts import Notes
 def run(job: Job) -> None:
     def prepare() -> Work:
         backend = choose_backend(job.compute.device, job.compute.precision)
-        predictor = Predictor.load(job.paths(job.items[0])["model"], job.setting("grouping", GroupingSettings), backend)
+        grouping, voting = job.setting("grouping", GroupingSettings), job.setting("voting", VotingSettings)
+        predictor = Predictor.load(job.paths(job.items[0])["model"], grouping, backend, voting)
 
         def work(_: str, inputs: dict[str, Path]) -> tuple[Prediction, Notes]:
             prediction = predictor.predict(Scene.load(inputs, predictor.settings.cut_size))

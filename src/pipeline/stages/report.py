@@ -4,7 +4,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from pipeline.inference.card import read_card
+from pipeline.inference.card import HISTORY, read_card
 from pipeline.planning.jobs import Job
 from pipeline.records import Links, Points, Scan, Truth
 from pipeline.report.experiment import experiment_page, scored_scene
@@ -23,7 +23,7 @@ def run(job: Job) -> None:
 
     with atomically(folder / "model") as draft:
         shutil.copytree(model, draft, ignore=shutil.ignore_patterns(".*"))
-        replace(card, settings=card.settings | {"grouping": experiment["grouping"]}).save(draft)
+        replace(card, settings=card.settings | {name: experiment[name] for name in ("voting", "grouping")}).save(draft)
     with atomically(folder / "predictions") as draft:
         draft.mkdir()
         for item in job.items:
@@ -38,12 +38,12 @@ def run(job: Job) -> None:
     metrics = {
         **facts,
         "preset": experiment["preset"],
-        **{name: totals[name] for name in ("coverage", "semantic", "instance")},
+        **{name: totals[name] for name in ("contaminated", "coverage", "semantic", "instance")},
         "provenance": {
             "settings": experiment,
             "dataset": job.settings["dataset"],
             "averaging": totals["averaging"],
-            "test_time_augmentation": False,
+            "test_time_augmentation": experiment["voting"]["turns"] > 1,
             **software(job.context["version"]),
             "commit": job.context["commit"],
             "run": run_id,
@@ -57,7 +57,7 @@ def run(job: Job) -> None:
         paths = job.paths(item)
         shown = load(paths["points"], Points), load(paths["links"], Links), load(paths["truth"], Truth)
         scenes.append(scored_scene(item.scene, *shown, load_prediction(paths["prediction"]), card.labels))
-    history = read_table(model / "history.parquet")[0].to_pylist()
+    history = read_table(model / HISTORY)[0].to_pylist()
     with atomically(folder / "report.html") as draft:
         draft.write_text(experiment_page(folder.name, metrics, classes.to_pylist(), history, scenes), "utf-8")
     write_json(metrics_file, metrics)

@@ -26,7 +26,9 @@ def run(job: Job) -> None:
             item.artifacts["model"],
             synthetic=job.settings["synthetic"],
         )
-        runs.append({"variant": item.role, "seed": int(item.scene), **scores, **costs})
+        runs.append(
+            {"variant": item.role, "seed": int(item.scene), "contaminated": totals["contaminated"], **scores, **costs}
+        )
     rows, output = summarise(runs), Path(job.outputs[0])
     write_table(output, rows, job.settings)
     with atomically(output.with_suffix(".html")) as draft:

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import zlib
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -10,12 +9,12 @@ from typing import Any
 
 import torch
 from filelock import FileLock
-from safetensors.torch import save
 
 from pipeline.devices import Backend, choose_backend
 from pipeline.errors import InputError, some
-from pipeline.inference.card import ModelCard, read_card
-from pipeline.models import WEIGHTS, build_model
+from pipeline.inference.card import HISTORY, ModelCard, read_card
+from pipeline.inference.weights import write_model
+from pipeline.models import build_model
 from pipeline.models.losses import Criterion
 from pipeline.planning.jobs import Job
 from pipeline.progress import ANNOUNCE
@@ -78,9 +77,10 @@ def _train(job: Job, meeting: Path) -> None:
     settings, labels = job.setting("training", TrainingSettings), job.setting("labels", LabelSet)
     compute, backend = job.compute, choose_backend(job.compute.device, job.compute.precision, card=rank())
     scenes = SceneCache(_scenes(job, "train"), model.cut_size, compute.scene_memory_gb * 1e9)
-    batches = Batches(scenes, len(labels.names), model, settings)
-    labels = replace(labels, has_objects=labels.has_objects or batches.has_instances.tolist())
-    if empty := [name for name, count in zip(labels.names, batches.class_counts, strict=True) if not count]:
+    batches = Batches(scenes, labels, model, settings)
+    labels = replace(labels, has_objects=batches.has_objects.tolist())
+    class_counts = batches.survey.class_counts
+    if empty := [name for name, count in zip(labels.names, class_counts, strict=True) if not count]:
         log.warning("%d classes have no training point: %s", len(empty), some(empty))
     map_channels = 0 if scenes[0].maps is None else scenes[0].maps.shape[3]
 
@@ -89,7 +89,7 @@ def _train(job: Job, meeting: Path) -> None:
         network = build_model(model, len(labels.names), map_channels, pretrained="start_from" not in job.settings)
         if "start_from" in job.settings:
             adopt_weights(network, labels, job.path(job.settings["start_from"]))
-        class_facts = torch.as_tensor(batches.class_counts), torch.tensor(labels.has_objects)
+        class_facts = torch.as_tensor(class_counts), torch.tensor(labels.has_objects)
         criterion = Criterion(job.setting("losses", LossSettings), *class_facts, model.voxel_size)
         return Learner(network, criterion, settings, batches.steps, backend, compute.micro_batch, team)
 
@@ -104,10 +104,9 @@ def _train(job: Job, meeting: Path) -> None:
     team.leave()
     if team.rank == 0:
         sections = {name: section for name, section in job.settings.items() if name != "labels"}
-        card = ModelCard(
-            key, sections, labels, batches.class_counts.tolist(), map_channels, _summary(job, progress, backend)
-        )
-        _save_model(folder, card, loop.learner.network, progress)
+        summary, learned = _summary(job, progress, backend), _learned(job, batches.survey.vertices)
+        card = ModelCard(key, sections, labels, class_counts.tolist(), map_channels, summary, learned=learned)
+        _save_model(folder, card, loop.learner.result, progress)
 
 
 def _scenes(job: Job, role: str) -> list[dict[str, Path]]:
@@ -126,6 +125,12 @@ def _validators(job: Job, model: ModelSettings, labels: LabelSet) -> list[Valida
     return validators
 
 
+def _learned(job: Job, vertices: list[int]) -> dict[str, int]:
+    """A fine-tuned model has also learned what its start had."""
+    earlier = read_card(job.path(job.settings["start_from"])).learned if "start_from" in job.settings else {}
+    return earlier | dict(zip((item.scene for item in job.items if item.role == "train"), vertices, strict=True))
+
+
 def _summary(job: Job, progress: Progress, backend: Backend) -> dict[str, Any]:
     return {
         "steps": progress.step,
@@ -140,9 +145,7 @@ def _summary(job: Job, progress: Progress, backend: Backend) -> dict[str, Any]:
 
 
 def _save_model(folder: Path, card: ModelCard, network: torch.nn.Module, progress: Progress) -> None:
-    data = save({name: value.cpu().contiguous() for name, value in network.state_dict().items()})
     history = [{"step": step, "curve": curve, "value": value} for step, curve, value in progress.history]
     with atomically(folder) as draft:
-        replace(card, checksum=zlib.crc32(data)).save(draft)
-        (draft / WEIGHTS).write_bytes(data)
-        write_table(draft / "history.parquet", history)
+        write_model(draft, card, network.state_dict())
+        write_table(draft / HISTORY, history)

@@ -1,35 +1,54 @@
-"""The usual geometric and colour changes. Links stay as they are, so image features follow their points."""
+"""Changes to one sample's shape, colour and views. Image features follow their points, as the links do."""
 
 from dataclasses import replace
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from pipeline.geometry.fields import smooth_field
 from pipeline.records import Array, Sample
+from pipeline.settings.schema import MAX_VIEWS, TrainingSettings
 
 TILT = np.pi / 64
 SCALE = (0.9, 1.1)
 JITTER = 0.25  # voxels
+BENDS = (60, 2), (240, 8)  # wavelength and standard deviation, in voxels
 CONTRAST_CHANCE = 0.2
 COLOUR_SHIFT = COLOUR_NOISE = 0.05
+BLIND_SHARE = 0.2  # of the samples that lose views, which lose all
 
 
-def augment(sample: Sample, voxel_size: float, rng: np.random.Generator) -> Sample:
-    turn = Rotation.from_euler("xyz", rng.uniform(-1, 1, 3) * (TILT, TILT, np.pi)).as_matrix()
-    turn, scale = (turn * (rng.choice((-1, 1)), 1, 1)).astype(np.float32), rng.uniform(*SCALE)
-
-    def turned(vectors: Array) -> Array:
-        return np.einsum("nj,ij->ni", vectors, turn)  # not BLAS, whose threads would contend with torch's
-
-    pivot = sample.xyz.mean(0) * np.array([1, 1, 0], np.float32)
+def augment(sample: Sample, settings: TrainingSettings, voxel_size: float, rng: np.random.Generator) -> Sample:
+    sample = randomly_turned(sample, rng)
+    if settings.elastic:
+        sample = _bent(sample, settings.elastic, voxel_size, rng)
     jitter = rng.standard_normal(sample.xyz.shape, np.float32) * (JITTER * voxel_size)
-    return replace(
-        sample,
-        xyz=turned(sample.xyz - pivot) * scale + jitter,
-        normal=turned(sample.normal),
-        offset=None if sample.offset is None else turned(sample.offset) * scale,
-        rgb=_recolour(sample.rgb, rng),
-    )
+    sample = replace(sample, xyz=sample.xyz + jitter, rgb=_recolour(sample.rgb, rng))
+    return _with_fewer_views(sample, rng) if rng.random() < settings.view_dropout else sample
+
+
+def randomly_turned(sample: Sample, rng: np.random.Generator) -> Sample:
+    turn = Rotation.from_euler("xyz", rng.uniform(-1, 1, 3) * (TILT, TILT, np.pi)).as_matrix()
+    return sample.turned(turn * (rng.choice((-1, 1)), 1, 1), rng.uniform(*SCALE))
+
+
+def _bent(sample: Sample, strength: float, voxel_size: float, rng: np.random.Generator) -> Sample:
+    """Elastic distortion. The objects' centres move with it; normals are left as they were."""
+    assert sample.instance is not None and sample.offset is not None
+    member = np.zeros(sample.instance.max() + 1, np.int64)
+    member[sample.instance] = np.arange(len(sample.xyz))
+    places = np.concatenate([sample.xyz, sample.xyz[member] + sample.offset[member]])
+    for wavelength, spread in BENDS:
+        field = np.stack([smooth_field(places, wavelength * voxel_size, rng) for _ in range(3)], 1)
+        places += strength * spread * voxel_size * field
+    xyz, centres = np.split(places, [len(sample.xyz)])
+    return replace(sample, xyz=xyz, offset=centres[sample.instance] - xyz)
+
+
+def _with_fewer_views(sample: Sample, rng: np.random.Generator) -> Sample:
+    share = 0 if rng.random() < BLIND_SHARE else rng.random()
+    views = MAX_VIEWS if sample.maps is None else len(sample.maps)
+    return replace(sample, links=sample.links.in_views(rng.random(views) < share))
 
 
 def _recolour(rgb: Array, rng: np.random.Generator) -> Array:

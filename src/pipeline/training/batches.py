@@ -3,27 +3,23 @@
 import math
 import threading
 from collections import OrderedDict, deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
 
-from pipeline.errors import InputError
 from pipeline.inference.scene import Scene
 from pipeline.models.base import pinned
-from pipeline.progress import progress
-from pipeline.records import NO_LABEL, Array, Blocks, Points, Sample, Truth
+from pipeline.records import NO_LABEL, Array, LabelSet, Sample
 from pipeline.settings.schema import ModelSettings, TrainingSettings
-from pipeline.store.artifacts import load
-from pipeline.training.augmentation import augment
+from pipeline.training.augmentation import augment, randomly_turned
+from pipeline.training.composition import overlaid, pasted
+from pipeline.training.survey import ScenePaths, Survey
 from pipeline.training.team import ALONE, Team
 
-ScenePaths = Mapping[str, Path]
-
-SHUFFLED_SCENES = 16  # blocks are shuffled within this many scenes at a time, so that a scene is loaded once an epoch
-MIN_BLOCK_POINTS = 32
+# Blocks are shuffled, mixed and pasted within this many scenes at a time, so that a scene is loaded once an epoch.
+SHUFFLED_SCENES = 16
 
 
 class SceneCache:
@@ -46,19 +42,14 @@ class SceneCache:
 
 
 class Batches:
-    def __init__(self, scenes: SceneCache, classes: int, model: ModelSettings, settings: TrainingSettings) -> None:
+    def __init__(self, scenes: SceneCache, labels: LabelSet, model: ModelSettings, settings: TrainingSettings) -> None:
         self.scenes, self.model, self.settings = scenes, model, settings
-        self.class_counts, self.has_instances = np.zeros(classes, np.int64), np.zeros(classes, bool)
-        self._largest = 0, 0, 0  # points, scene and block
-        self.blocks = [
-            self._survey(index, paths) for index, paths in enumerate(progress(scenes.paths, "Counting labels"))
-        ]
-        self.epoch_size = sum(map(len, self.blocks))
-        if not self.epoch_size:
-            raise InputError(
-                f"No training block has {MIN_BLOCK_POINTS} points and a label. "
-                "Check the labels against the class list, and that the scans are in metres."
-            )
+        self.survey = Survey(scenes.paths, len(labels.names))
+        self.has_objects = np.array(labels.has_objects or self.survey.has_instances)
+        objects = np.bincount(np.concatenate(self.survey.objects)[:, 1], minlength=len(labels.names))
+        # An object's weight, such that a class is pasted in inverse proportion to the root of its points.
+        self._rarity = self.has_objects / (objects * np.sqrt(self.survey.class_counts)).clip(1)
+        self.epoch_size = sum(map(len, self.survey.blocks))
         self.steps = settings.steps or math.ceil((settings.epochs or 0) * self.epoch_size / settings.batch_size)
         self._order = lru_cache(4)(self._shuffle)
 
@@ -82,51 +73,59 @@ class Batches:
             yield from map(list, ahead)
 
     def sample(self, position: int) -> Sample:
-        rng = np.random.default_rng([self.settings.seed, 1, position])
-        index, block = self._order(position // self.epoch_size)[position % self.epoch_size]
-        return self._cut(index, block, rng)
+        settings, rng = self.settings, np.random.default_rng([self.settings.seed, 1, position])
+        order = self._order(position // self.epoch_size)
+        index, block, pool = order[position % self.epoch_size]
+        if not settings.augment:
+            return self._cut(index, block, rng)[0]
+        near = order[slice(*np.searchsorted(order[:, 2], (pool, pool + 1))), :2]
+        if settings.mix and rng.random() < settings.mix:
+            halves = [self._cut(a, b, rng, halved=True) for a, b in ((index, block), rng.choice(near))]
+            sample, share = overlaid([randomly_turned(half, rng) for half, _ in halves]), halves[0][1]
+        else:
+            sample, share = self._cut(index, block, rng)
+        if settings.paste:
+            sample = pasted(sample, self._rare_objects(np.unique(near[:, 0]), share, rng), self.model.voxel_size, rng)
+        return augment(sample, settings, self.model.voxel_size, rng)
 
     def largest(self, cropped: bool = True) -> Sample:
         """The largest block, as training or else as prediction takes it."""
-        _, index, block = self._largest
+        _, index, block = self.survey.largest
         if cropped:
-            return self._cut(index, block, np.random.default_rng(0))
+            return self._cut(index, block, np.random.default_rng(0))[0]
         scene = self.scenes[index]
         return scene.sample(scene.blocks.members[scene.blocks.span(block)][: self.model.block_points])
 
-    def _cut(self, index: int, block: int, rng: np.random.Generator) -> Sample:
-        scene = self.scenes[index]
-        members = self._crop(scene, scene.blocks.members[scene.blocks.span(block)], rng)
-        if self.model.block_points and len(members) > self.model.block_points:
-            members = rng.choice(members, self.model.block_points, replace=False)
-        sample = scene.sample(members)
-        return augment(sample, self.model.voxel_size, rng) if self.settings.augment else sample
+    def _cut(self, index: int, block: int, rng: np.random.Generator, halved: bool = False) -> tuple[Sample, float]:
+        """A block, cropped around a labelled point and then thinned; and the share of points that thinning left."""
+        scene, largest = self.scenes[index], self.survey.largest[0]
+        members = scene.blocks.members[scene.blocks.span(block)]
+        budget = min(self.settings.crop_points or largest, largest) >> halved
+        if len(members) > budget:
+            centre = scene.xyz[rng.choice(members[scene.targets["label"][members] != NO_LABEL])]
+            away = scene.xyz.take(members, 0) - centre
+            members = members[np.sort(np.argpartition(np.einsum("nj,nj->n", away, away), budget)[:budget])]
+        count = min(len(members), (self.model.block_points or largest) >> halved)
+        return scene.sample(_some_of(members, count, rng)), count / len(members)
 
-    def _crop(self, scene: Scene, members: Array, rng: np.random.Generator) -> Array:
-        """The points nearest to a labelled one."""
-        budget = self.settings.crop_points
-        if budget is None or len(members) <= budget:
-            return members
-        centre = scene.xyz[rng.choice(members[scene.targets["label"][members] != NO_LABEL])]
-        away = scene.xyz.take(members, 0) - centre
-        return members[np.sort(np.argpartition(np.einsum("nj,nj->n", away, away), budget)[:budget])]
-
-    def _survey(self, index: int, paths: ScenePaths) -> Array:
-        """Count a scene's labels, and return the blocks that have something to teach."""
-        truth, blocks = load(paths["truth"], Truth), load(paths["blocks"], Blocks)
-        labelled = truth.label != NO_LABEL
-        self.class_counts += np.bincount(truth.label[labelled], minlength=len(self.class_counts))
-        self.has_instances[truth.label[labelled & (truth.instance > 0)]] = True
-        teaches = np.logical_or.reduceat(
-            labelled[load(paths["points"], Points).vertex[blocks.members]], blocks.start[:-1]
-        )
-        sizes = np.diff(blocks.start) * teaches
-        self._largest = max(self._largest, (int(sizes.max()), index, int(sizes.argmax())))
-        return np.flatnonzero(sizes >= MIN_BLOCK_POINTS)
+    def _rare_objects(self, indices: Array, share: float, rng: np.random.Generator) -> list[Sample]:
+        scene_of = np.repeat(indices, [len(self.survey.objects[index]) for index in indices])
+        instance, label = np.concatenate([self.survey.objects[index] for index in indices]).T
+        weight, objects = self._rarity[label], []
+        for _ in range(rng.integers(2 * self.settings.paste + 1) if weight.any() else 0):
+            pick = rng.choice(len(weight), p=weight / weight.sum())
+            scene = self.scenes[scene_of[pick]]
+            members = np.flatnonzero(scene.targets["instance"] == instance[pick])
+            objects.append(randomly_turned(scene.sample(_some_of(members, math.ceil(share * len(members)), rng)), rng))
+        return objects
 
     def _shuffle(self, epoch: int) -> Array:
-        """(epoch_size, 2) rows of scene and block."""
-        rng = np.random.default_rng([self.settings.seed, 0, epoch])
-        pools = np.array_split(rng.permutation(len(self.blocks)), math.ceil(len(self.blocks) / SHUFFLED_SCENES))
-        rows = ([(scene, block) for scene in pool for block in self.blocks[scene]] for pool in pools)
-        return np.concatenate([rng.permutation(np.array(pool, np.int64).reshape(-1, 2)) for pool in rows])
+        """(epoch_size, 3) rows of scene, block and pool."""
+        rng, blocks = np.random.default_rng([self.settings.seed, 0, epoch]), self.survey.blocks
+        pools = np.array_split(rng.permutation(len(blocks)), math.ceil(len(blocks) / SHUFFLED_SCENES))
+        rows = ([(each, block, pool) for each in own for block in blocks[each]] for pool, own in enumerate(pools))
+        return np.concatenate([rng.permutation(np.array(each, np.int64).reshape(-1, 3)) for each in rows])
+
+
+def _some_of(members: Array, count: int, rng: np.random.Generator) -> Array:
+    return members if count == len(members) else rng.choice(members, count, replace=False)

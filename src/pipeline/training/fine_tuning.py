@@ -5,7 +5,8 @@ from pathlib import Path
 
 from pipeline.datasets.formats.text import fold
 from pipeline.errors import reading
-from pipeline.inference.card import read_card, read_weights
+from pipeline.inference.card import read_card
+from pipeline.inference.weights import read_weights
 from pipeline.models.base import BaseNetwork
 from pipeline.progress import ANNOUNCE
 from pipeline.records import LabelSet

@@ -1,8 +1,10 @@
 """One optimiser step, and the state that it changes."""
 
+import copy
 import math
 from collections.abc import Sequence
 from contextlib import nullcontext
+from itertools import chain
 from typing import Any
 
 import torch
@@ -48,6 +50,7 @@ class Learner:
     ) -> None:
         self.network, self.criterion = network.to(backend.device), criterion.to(backend.device)
         self.settings, self.steps, self.backend, self.micro_batch = settings, steps, backend, micro_batch
+        self.result = copy.deepcopy(self.network) if settings.average else self.network  # the weights to keep
         self.team, self.objective = team, Objective(self.network, self.criterion, backend)
         self.shared: Any = self.objective
         if team.size > 1:
@@ -92,6 +95,8 @@ class Learner:
                 self.team.total(statistic).div_(
                     self.team.size, rounding_mode=None if statistic.is_floating_point() else "floor"
                 )
+        if finite and self.settings.average:
+            self._average(step)
         if self.criterion.settings.prototype:
             self.criterion.prototypes.end_step(self.team.total, keep=finite)
         self.scaler.update()
@@ -110,8 +115,18 @@ class Learner:
             losses.append(terms.detach())
         return torch.stack(losses).sum(0)
 
+    @torch.no_grad()
+    def _average(self, step: int) -> None:
+        """A plain mean at first, so that the initial weights leave no trace, and then a moving one."""
+        mean, latest = (
+            [each for each in chain(network.parameters(), network.buffers()) if each.is_floating_point()]
+            for network in (self.result, self.network)
+        )
+        torch._foreach_lerp_(mean, latest, 1 / min(step + 1, max(1, self.settings.average * self.steps)))
+
     def state_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name).state_dict() for name in ("network", "criterion", "optimiser", "scaler")}
+        parts = "network", "result", "criterion", "optimiser", "scaler"  # torch saves shared tensors once
+        return {name: getattr(self, name).state_dict() for name in parts}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for name, part in state.items():

@@ -62,7 +62,7 @@ class Loop:
                 if decision == _Next.END:
                     break
         if progress.best_weights:
-            self.learner.network.load_state_dict(progress.best_weights)
+            self.learner.result.load_state_dict(progress.best_weights)
         return progress
 
     def _steps(self, progress: Progress) -> Iterator[dict[str, float] | None]:

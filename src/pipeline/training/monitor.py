@@ -8,9 +8,9 @@ from pipeline.inference.scene import Scene
 from pipeline.records import LabelSet
 from pipeline.scoring.scorer import Scorer
 from pipeline.settings.schema import GroupingSettings, ModelSettings
-from pipeline.training.batches import ScenePaths
 from pipeline.training.checkpoint import Progress
 from pipeline.training.learner import Learner
+from pipeline.training.survey import ScenePaths
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Monitor:
     grouping: GroupingSettings
 
     def __call__(self, learner: Learner, _: Progress) -> dict[str, float]:
-        predictor = Predictor(learner.network.eval(), self.model, self.labels, self.grouping, learner.backend)
+        predictor = Predictor(learner.result.eval(), self.model, self.labels, self.grouping, learner.backend)
         scorer = Scorer(self.labels)
         for scene in (Scene.load(paths, self.model.cut_size) for paths in self.scenes):
             assert scene.truth is not None

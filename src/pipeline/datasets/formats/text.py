@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,15 @@ import numpy as np
 from pipeline.errors import InputError, reading
 from pipeline.records import Array
 
+Readable = Path | zipfile.Path
 
-def read_text(path: Path) -> str:
+
+def read_text(path: Readable) -> str:
     with reading(path, "It must exist, and be saved as UTF-8."):
-        return path.read_text("utf-8-sig")
+        return path.read_text(encoding="utf-8-sig")
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Readable) -> Any:
     with reading(path):
         return json.loads(read_text(path))
 
@@ -62,7 +65,7 @@ def read_matrix(path: Path, sizes: Sequence[int] = (4,)) -> Array:
         return values.reshape(2 * [round(len(values) ** 0.5)])
 
 
-def read_integers(path: Path) -> Array:
+def read_integers(path: Readable) -> Array:
     """(lines, columns) int64."""
     import pyarrow as pa
     from pyarrow import csv as arrow_csv

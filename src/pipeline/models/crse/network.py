@@ -36,6 +36,9 @@ class Network(BaseNetwork):
         self.norm = LayerNorm(channels[0])
         self.semantic_head = Mlp(channels[0], channels[0], classes)
         self.instance_head = InstanceHead(channels[0], settings.voxel_size)
+        self.image_skips = nn.ModuleList(
+            Linear(map_channels, width, bias=False) for width in channels if settings.image_skips
+        )
 
     @property
     def classifier(self) -> nn.Module:
@@ -48,13 +51,20 @@ class Network(BaseNetwork):
         x, skips = self.stem(tokens), []
         for stage, (blocks, level) in enumerate(zip(self.stages, tokens.levels, strict=True)):
             if stage:
-                skips.append(x)
                 x = self.downs[stage - 1](x, level)
             x = blocks(x, level)
+            skips.append(self._with_image(x, stage, level))
+        x = skips.pop()
         for stage in reversed(range(len(skips))):
             x = self.ups[stage](x, skips[stage], tokens.levels[stage], tokens.levels[stage + 1])
         x = self.norm(x)
         return Output(tokens.of_point, x, self.semantic_head(x), self.instance_head(x))
+
+    def _with_image(self, x: Tensor, stage: int, level: Level) -> Tensor:
+        """As in DITR, the decoder gets the image features again at every scale."""
+        if not self.image_skips or level.features is None:
+            return x
+        return x + self.image_skips[stage](level.features) * level.features.shape[1] ** 0.5
 
 
 def _kernel(*shape: int, fan_in: float) -> nn.Parameter:
@@ -78,11 +88,11 @@ class Stem(nn.Module):
         self.norm = nn.BatchNorm1d(settings.channels[0])
 
     def forward(self, tokens: Tokens) -> Tensor:
-        x = tokens.signals
-        if self.narrow is not None and tokens.features is not None:
-            image = self.narrow(tokens.features)
+        x, features = tokens.signals, tokens.levels[0].features
+        if self.narrow is not None and features is not None:
+            image = self.narrow(features)
             # Unseen points count as zeros here, and unit-length features are brought to unit variance.
-            image = image * (x[:, -1:] * tokens.features.shape[1] ** 0.5).to(image.dtype)
+            image = image * (x[:, -1:] * features.shape[1] ** 0.5).to(image.dtype)
             x = torch.cat([x.to(image.dtype), image], 1)
         x = sparse_conv(F.pad(x, (0, self.padding)), self.weight, tokens.levels[0].grid.neighbours)
         return F.relu(self.norm(x))

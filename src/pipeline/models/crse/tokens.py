@@ -22,13 +22,13 @@ class Level:
     grid: Grid
     windows: list[Windows]  # plain, then shifted
     slots: Tensor  # where the finer level's voxels lie in this one's, from `Grid.coarsen`; empty at the finest
+    features: Tensor | None  # (T, C) frozen image features, averaged over the seen points (Eq. 7)
 
 
 @dataclass(frozen=True)
 class Tokens:
     of_point: Tensor  # (n,)
     signals: Tensor  # (T, 7 or 10) means of: offset in the voxel, colour, normal if used, and being seen
-    features: Tensor | None  # (T, C) frozen image features, averaged over the seen points (Eq. 7)
     levels: list[Level]
 
 
@@ -50,8 +50,7 @@ def tokenize(samples: Sequence[Sample], settings: CrseSettings, device: torch.de
     seen = joined([sample.links.count > 0 for sample in samples], device).float()[:, None]
     sums = points.sum(torch.cat([*columns, seen, torch.ones_like(seen)], 1))
     features = lift_to_voxels(samples, grid, points, dtype) if settings.uses_maps else None
-    levels = _levels(grid, sums, features if settings.residual != "none" else None, settings)
-    return Tokens(points.index, sums[:, :-1] / sums[:, -1:], features, levels)
+    return Tokens(points.index, sums[:, :-1] / sums[:, -1:], _levels(grid, sums, features, settings))
 
 
 def lift_to_voxels(samples: Sequence[Sample], grid: Grid, points: Groups, dtype: torch.dtype) -> Tensor:
@@ -78,14 +77,15 @@ def _levels(grid: Grid, sums: Tensor, features: Tensor | None, settings: CrseSet
                 shares = seen / sums[children.index, -2].clamp(min=1)
                 features = _weighted_sums(features, shares, children)
         rgb = (sums[:, 3:6] / sums[:, -1:] + 1) / 2
-        grids.append((grid, slots))
-        cuts += [Cut(grid, edge, shift, rgb, features) for shift in (0, edge // 2)[:depth]]
+        grids.append((grid, slots, features))
+        compared = None if settings.residual == "none" else features
+        cuts += [Cut(grid, edge, shift, rgb, compared) for shift in (0, edge // 2)[:depth]]
     windows = partition(cuts, settings.window_capacity)
     if settings.residual == "l2":  # the distance between unit vectors follows from their cosine
         windows = [replace(each, discrepancy=(2 * each.discrepancy).clamp(min=0).sqrt()) for each in windows]
     return [
-        Level(grid, [own for own, cut in zip(windows, cuts, strict=True) if cut.grid is grid], slots)
-        for grid, slots in grids
+        Level(grid, [own for own, cut in zip(windows, cuts, strict=True) if cut.grid is grid], slots, features)
+        for grid, slots, features in grids
     ]
 
 

@@ -1,0 +1,94 @@
+"""Samples made from several scenes: two rooms in one place (Mix3D), and objects set down among others."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from pipeline.geometry.sampling import one_per_cell
+from pipeline.records import Array, Links, Sample
+
+HEADROOM = 2.0  # metres; what is higher is a ceiling, and carries nothing
+HUNG = 0.5  # metres; an object from higher up keeps its height
+PLACES = 48  # tried around a neighbour
+REACH = 12  # voxels from that neighbour, beyond the pasted object's own width
+LEVEL = 1.5  # voxels within which a surface carries an object
+SUPPORT = 0.45  # of its footprint
+
+
+def overlaid(samples: Sequence[Sample]) -> Sample:
+    """One sample, whose objects are numbered through and whose maps are those of the views that it uses."""
+    columns = {name: np.concatenate([each.columns[name] for each in samples]) for name in samples[0].columns}
+    instances, views, maps, objects = [], [], list[Array](), 0
+    for each in samples:
+        assert each.instance is not None
+        instances.append(each.instance + objects * (each.instance > 0))
+        objects += int(each.instance.max(initial=0))
+        is_used = np.bincount(each.links.view, minlength=1) > 0
+        views.append((is_used.cumsum() - 1 + len(maps))[each.links.view].astype(np.uint16))
+        maps += [] if each.maps is None else [each.maps[view] for view in np.flatnonzero(is_used)]
+    count, uv = (np.concatenate([getattr(each.links, name) for each in samples]) for name in ("count", "uv"))
+    links = Links(count, np.concatenate(views), uv)
+    columns["instance"] = np.concatenate(instances).astype(np.int32)
+    return Sample(**columns, links=links, maps=np.stack(maps) if maps else samples[0].maps)
+
+
+def pasted(sample: Sample, objects: Sequence[Sample], voxel_size: float, rng: np.random.Generator) -> Sample:
+    """Each object drops onto the nearest level place around some other, and hides the surface that it lands on.
+
+    So it ends up beside its neighbour or on top of it. One that finds no such place is left out.
+    """
+    parts, relief = [sample], _Relief(sample.xyz, voxel_size)
+    assert sample.instance is not None
+    neighbours = [sample.xyz[sample.instance > 0] if sample.instance.any() else sample.xyz]
+    is_shown = [np.ones(len(sample.xyz), bool)]
+    for each in objects:
+        near = rng.choice(neighbours[rng.integers(len(neighbours)) if rng.random() < 0.5 else 0])
+        if (shift := relief.landing(each.xyz, near, rng)) is not None:
+            xyz = each.xyz + shift
+            for part, flags in zip(parts, is_shown, strict=True):
+                flags &= ~relief.hidden(part.xyz, xyz)
+            parts.append(replace(each, xyz=xyz))
+            is_shown.append(np.ones(len(xyz), bool))
+            neighbours.append(xyz)
+            relief.add(xyz)
+    return overlaid(parts).at(np.flatnonzero(np.concatenate(is_shown)))
+
+
+class _Relief:
+    """The height of the top surface over a grid of voxel-sized cells. Its empty rim stands for all outside."""
+
+    def __init__(self, xyz: Array, size: float) -> None:
+        self.corner, self.size = xyz[:, :2].min(0) - 2 * size, size
+        self.shape = ((xyz[:, :2].max(0) - self.corner) / size).astype(int) + 3
+        self.top = np.full(self.shape.prod(), -np.inf, np.float32)
+        self.add(xyz[xyz[:, 2] < HEADROOM])
+
+    def add(self, xyz: Array) -> None:
+        np.maximum.at(self.top, self._cells(xyz), xyz[:, 2])
+        grid = self.top.reshape(self.shape)
+        grid[[0, -1]] = grid[:, [0, -1]] = -np.inf
+
+    def landing(self, xyz: Array, near: Array, rng: np.random.Generator) -> Array | None:
+        """The shift that sets down an object which is centred on the upright axis."""
+        footprint = xyz[one_per_cell(xyz[:, :2], self.size)[0], :2]
+        distance = np.sort(rng.random(PLACES)) ** 2 * (2 * np.abs(footprint).max() + REACH * self.size)
+        angle = rng.uniform(0, 2 * np.pi, PLACES)
+        places = near[:2] + (distance * [np.cos(angle), np.sin(angle)]).T
+        below = self.top[self._cells(places[:, None] + footprint)]
+        rest = below.max(1)
+        level = np.flatnonzero((below > rest[:, None] - LEVEL * self.size).mean(1) > SUPPORT)
+        if not len(level):
+            return None
+        bottom, place = xyz[:, 2].min(), level[0]
+        lift = rest[place] - bottom
+        return np.array([*places[place], max(lift, 0) if bottom > HUNG else lift], np.float32)
+
+    def hidden(self, xyz: Array, cover: Array) -> Array:
+        is_covered = np.zeros(len(self.top), bool)
+        is_covered[self._cells(cover)] = True
+        return is_covered[self._cells(xyz)] & (np.abs(xyz[:, 2] - cover[:, 2].min()) < 2 * LEVEL * self.size)
+
+    def _cells(self, xyz: Array) -> Array:
+        x, y = (((xyz[..., i] - self.corner[i]) / self.size).astype(int).clip(0, self.shape[i] - 1) for i in (0, 1))
+        return x * self.shape[1] + y
