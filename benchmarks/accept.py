@@ -1,4 +1,4 @@
-"""The long accuracy runs on the real scans in SCENELIFT_TEST_DATA. Each starts from an empty cache and is timed."""
+"""The long accuracy runs, most on the real scans in SCENELIFT_TEST_DATA. Each is timed from an empty cache."""
 
 import json
 import math
@@ -13,47 +13,49 @@ import yaml
 
 from benchmarks import words
 from pipeline.planning.template import make_working_folder
+from pipeline.store.tables import read_table
 
-RUNS = {  # experiment: minutes allowed, and the scores to reach
+RUNS = {  # minutes allowed, and the scores to reach
     "scannet200": (20, {"miou": 0.70, "ap50": 0.50}),
     "scannet200_gacnet": (20, {"miou": 0.60}),
     "tabletop": (30, {"ap50": 0.70}),
+    "tabletop_plus": (40, {"ap50": 0.82, "ap": 0.60}),
+    "hard_rooms_gain": (math.inf, {"miou": 0.05, "miou_rare": 0.10, "ap50": 0.10}),  # of plus over the paper's recipe
     "words": (1, {"miou": 0.40}),
     "query": (5 / 60, {}),
 }
 
 
-def run(name: str, data: Path) -> dict[str, dict[str, float]]:
+def run(name: str, data: Path, folder: Path) -> dict[str, dict[str, float]]:
     if name == "words":
-        with tempfile.TemporaryDirectory() as scratch:
-            return words.run(data, Path(scratch))
+        return words.run(data, folder)
+    start = time.perf_counter()
+    if name == "hard_rooms_gain":
+        paper, plus = read_table(build("hard_rooms/studies/plus_or_paper.parquet", data, folder))[0].to_pylist()
+        scores = {score: plus[f"{score}_mean"] - paper[f"{score}_mean"] for score in RUNS[name][1]}
+    else:
+        metrics = json.loads(build(f"{name}/metrics.json", data, folder).read_text())
+        scores = {"miou": metrics["semantic"]["miou"]} | {key: metrics["instance"][key] for key in ("ap50", "ap")}
+    return {name: {"minutes": (time.perf_counter() - start) / 60, **scores}}
+
+
+def build(result: str, data: Path, folder: Path) -> Path:
     config = {
+        "preset": "cpu",
         "datasets": {
             "scannet": {"root": str(data / "kitchen-scannet")},
             "tabletop": {"format": "folder", "root": str(data / "tabletop")},
         },
-        "experiments": {"tabletop": {"dataset": "tabletop", "model": {"voxel_size": 0.007}}},
+        "experiments": {
+            "tabletop": {"dataset": "tabletop", "model": {"voxel_size": 0.007}},
+            "tabletop_plus": {"extends": ["tabletop", "plus"]},
+        },
     }
-    with tempfile.TemporaryDirectory() as scratch:
-        folder, target = Path(scratch), f"results/{name}/metrics.json"
-        make_working_folder(folder)
-        (folder / "accept.yaml").write_text(yaml.safe_dump(config))
-        command = [
-            sys.executable,
-            "-m",
-            "snakemake",
-            "--cores",
-            "2",
-            target,
-            "--configfile",
-            "config/cpu.yaml",
-            "accept.yaml",
-        ]
-        start = time.perf_counter()
-        subprocess.run(command, cwd=folder, check=True)
-        metrics = json.loads((folder / target).read_text())
-    scores = {"miou": metrics["semantic"]["miou"], "ap50": metrics["instance"]["ap50"], "ap": metrics["instance"]["ap"]}
-    return {name: {"minutes": (time.perf_counter() - start) / 60, **scores}}
+    make_working_folder(folder)
+    (folder / "accept.yaml").write_text(yaml.safe_dump(config))
+    options = "--cores", "2", "--configfile", "accept.yaml"
+    subprocess.run([sys.executable, "-m", "snakemake", f"results/{result}", *options], cwd=folder, check=True)
+    return folder / "results" / result
 
 
 def main(names: list[str]) -> int:
@@ -61,7 +63,8 @@ def main(names: list[str]) -> int:
         sys.exit("Set SCENELIFT_TEST_DATA to the folder that holds kitchen-scannet, kitchen-capture and tabletop.")
     data, results = Path(os.environ["SCENELIFT_TEST_DATA"]).resolve(), {}
     for name in names or [name for name in RUNS if name != "query"]:
-        results |= run(name, data)
+        with tempfile.TemporaryDirectory() as scratch:
+            results |= run(name, data, Path(scratch))
     Path("results").mkdir(exist_ok=True)
     Path("results/acceptance.json").write_text(json.dumps(results, indent=2) + "\n")
     missed = 0

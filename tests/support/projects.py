@@ -40,6 +40,11 @@ class Project:
         make_working_folder(folder)
         self.folder, self.environment = folder, dict(os.environ)
 
+    def copied_to(self, folder):
+        copy = Project(folder)
+        shutil.copytree(self.folder, folder, dirs_exist_ok=True)
+        return copy
+
     def configure(self, **config):
         write(self.folder / "mine.yaml", yaml.safe_dump(config, sort_keys=False))
 

@@ -46,9 +46,7 @@ def finished(tmp_path_factory):
 
 @pytest.fixture
 def project(finished, tmp_path):
-    copy = Project(tmp_path / "copy")
-    shutil.copytree(finished.folder, copy.folder, dirs_exist_ok=True)
-    return copy
+    return finished.copied_to(tmp_path / "copy")
 
 
 def test_a_scan_replaced_by_an_older_copy_of_the_same_size_is_read_again(project):

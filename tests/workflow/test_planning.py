@@ -1,3 +1,4 @@
+import json
 import tomllib
 from pathlib import Path
 
@@ -10,8 +11,10 @@ from typer.testing import CliRunner
 from pipeline.cli import app
 from pipeline.errors import InputError
 from pipeline.planning.jobs import read_job
+from pipeline.planning.kept import KeptModel
 from pipeline.planning.planner import Planner
 from pipeline.report.study import summarise
+from pipeline.settings.schema import CrseSettings, Experiment
 
 ROOT = Path(__file__).parents[2]
 LABELLED = "ply\nformat ascii 1.0\nelement vertex 0\n" + "".join(
@@ -50,11 +53,21 @@ def test_early_stopping_never_looks_at_the_reported_split():
         roles({})
 
 
+def test_training_on_val_too_still_stops_on_scenes_that_it_does_not_learn():
+    learned, stopping = roles({"train": 10, "val": 2, "test": 1}, train_on="train+val", split="test")
+    assert len(learned) == 11 and {"val0", "val1"} < set(learned) and not set(learned) & set(stopping)
+    assert [scene[:5] for scene in stopping] == ["train"]
+    write_splits(Path("data"), test=["test0", "val1"])
+    with pytest.raises(InputError, match="share val1"):
+        roles({}, train_on="train+val", split="test")
+
+
 @pytest.mark.parametrize("study", SHIPPED["studies"])
-def test_every_shipped_study_plans_distinct_runs_that_share_one_encoding(study):
+def test_every_shipped_study_plans_distinct_runs_that_share_their_encodings(study):
     needs = Planner(SHIPPED).study("demo", study)["needs"]
     counts = [sum(f"/{rule}/" in path for path in needs) for rule in ("train", "encode_views")]
-    assert counts == [3 * len(SHIPPED["studies"][study]["variants"]), 1]
+    with_two_encoders = {"plus_or_paper": [6, 2], "plus_ladder": [4, 2]}  # its last two rungs share a network
+    assert counts == with_two_encoders.get(study, [3 * len(SHIPPED["studies"][study]["variants"]), 1])
 
 
 def test_one_more_scene_changes_one_shard_of_each_stage():
@@ -97,3 +110,13 @@ def test_a_dataset_the_size_of_scannet_takes_a_few_hundred_jobs_and_asks_for_gpu
         run = Planner(config | {"preset": preset}).run_of("e")
         jobs = [run.evaluation, *run.jobs.values()]
         assert len(jobs) < 300 and {job.rule: job.gpus for job in jobs if job.gpus} == wanted
+
+
+def test_a_model_stored_without_the_later_settings_has_their_defaults(tmp_path):
+    labels = {"name": "classes", "names": ["a"], "ids": [0], "has_objects": [True], "groups": None}
+    card = {"key": "0", "settings": {"model": {"name": "crse"}}, "class_counts": [1], "map_channels": 8, "training": {}}
+    (tmp_path / "model.json").write_text(json.dumps({"format_version": 1, "labels": labels, **card}))
+    kept = KeptModel.at(str(tmp_path), tmp_path)
+    kept.require_same_network(Experiment("mine"))
+    with pytest.raises(InputError, match=r"another model\.image_skips \(it has False\)"):
+        kept.require_same_network(Experiment("mine", model=CrseSettings(image_skips=True)))

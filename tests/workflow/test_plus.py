@@ -1,6 +1,7 @@
 """`plus` through real Snakemake, to checked submissions for each benchmark."""
 
 import json
+import shutil
 import zipfile
 from dataclasses import replace
 
@@ -35,7 +36,7 @@ def require_same_scores(project, benchmark, *more):
 
 
 @pytest.fixture(scope="module")
-def project(tmp_path_factory):
+def finished(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("plus"))
     root = project.folder / "data/scannet"
     for seed, scene in enumerate(SCENES["train"] + SCENES["val"]):
@@ -48,15 +49,20 @@ def project(tmp_path_factory):
     return project
 
 
+@pytest.fixture
+def project(finished, tmp_path):
+    return finished.copied_to(tmp_path / "copy")
+
+
 def test_the_exported_validation_split_scores_as_in_the_metrics(project):
     require_same_scores(project, "scannet200")
     assert project.metrics("mine")["contaminated"] is False
 
 
-def test_a_submission_has_every_test_scene_at_its_root(project):
-    assert all(words in project.output for words in ("not scored", "MB unpacked", "not the official test list"))
+def test_a_submission_has_every_test_scene_at_its_root(finished):
+    assert all(words in finished.output for words in ("not scored", "MB unpacked", "not the official test list"))
     for task in TASKS:
-        with zipfile.ZipFile(project.folder / f"results/mine/submission_{task}.zip") as archive:
+        with zipfile.ZipFile(finished.folder / f"results/mine/submission_{task}.zip") as archive:
             assert [name for name in archive.namelist() if "/" not in name] == [f"{s}.txt" for s in SCENES["test"]]
             masks = [archive.read(name) for name in archive.namelist() if name.startswith("predicted_masks/")]
     assert masks and min(mask.count(b"1") for mask in masks) >= 100
@@ -92,6 +98,12 @@ def test_cleaning_spares_what_a_waiting_job_needs(project):
     plans = set(project.folder.glob("cache/jobs/*/*.json"))
     project.command("clean", "--delete", "--configfile", "mine.yaml")
     assert set(project.folder.glob("cache/jobs/*/*.json")) == plans
+
+
+def test_a_cache_that_lost_its_models_takes_the_network_back_from_the_results(project):
+    wanted = project.metrics("mine")["instance"]
+    shutil.rmtree(project.folder / "cache/train")
+    assert "Training crse" not in project.run(TARGET) and project.metrics("mine")["instance"] == wanted
 
 
 def test_training_on_val_marks_its_score_and_that_of_a_model_tuned_from_it(project):

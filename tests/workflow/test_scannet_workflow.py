@@ -43,9 +43,7 @@ def finished(tmp_path_factory):
 
 @pytest.fixture
 def project(finished, tmp_path):
-    copy = Project(tmp_path / "moved here")
-    shutil.copytree(finished.folder, copy.folder, dirs_exist_ok=True)
-    return copy
+    return finished.copied_to(tmp_path / "moved here")
 
 
 def test_the_run_learns_and_leaves_every_result(finished):

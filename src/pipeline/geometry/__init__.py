@@ -1,1 +1,1 @@
-"""Sampling, normals, blocks and rendering, on NumPy arrays."""
+"""Sampling, normals, blocks, superpoints, rendering and fusion, on NumPy arrays."""

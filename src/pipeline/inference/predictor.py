@@ -12,9 +12,9 @@ from pipeline.devices import Backend
 from pipeline.errors import reading
 from pipeline.inference.card import read_card
 from pipeline.inference.grouping import group_objects, scores_by_rule
-from pipeline.inference.pooling import within_superpoints
 from pipeline.inference.ranker import Ranker
 from pipeline.inference.scene import Scene
+from pipeline.inference.superpoint_voting import within_superpoints
 from pipeline.inference.turning import Turning
 from pipeline.inference.voting import vote
 from pipeline.inference.weights import read_weights

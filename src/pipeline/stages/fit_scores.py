@@ -1,4 +1,4 @@
-"""A trained model to a copy of it that also has learned scores for its objects."""
+"""A trained model to a copy that also has learned scores. It keeps the training's key, and can stand in for it."""
 
 import shutil
 import time
@@ -25,8 +25,6 @@ def run(job: Job) -> None:
         scenes = SceneCache(list(map(job.paths, job.items)), None, job.compute.scene_memory_gb * 1e9)
         ranker = fit_ranker(predictor, Batches(scenes, card.labels, predictor.settings, card.experiment.training))
         with atomically(folder) as draft:
-            write_model(
-                draft, replace(card, key=folder.parent.name), read_weights(trained), vars(ranker) if ranker else None
-            )
+            write_model(draft, card, read_weights(trained), vars(ranker) if ranker else None)
             shutil.copyfile(trained / HISTORY, draft / HISTORY)
     write_manifest(job, {"seconds": time.perf_counter() - start})

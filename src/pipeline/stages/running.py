@@ -31,7 +31,8 @@ Work = Callable[[str, dict[str, Path]], tuple[Any, Notes]]  # scene and input ar
 
 HUNGRY = {
     "train": "compute.micro_batch, training.crop_points, blocks.max_points or compute.scene_memory_gb",
-    "predict": "blocks.max_points",
+    "fit_scores": "compute.scene_memory_gb",
+    "predict": "blocks.max_points or voting.turns",
     "": "views.count or --cores, or raise sampling.spacing",
 }
 

@@ -1,1 +1,1 @@
-"""Batches, augmentation, the loop and its checkpoints."""
+"""Batches, augmentation, the loop with its checkpoints, and the fitting of learned scores."""

@@ -20,6 +20,7 @@ from pipeline.training.team import ALONE, Team
 
 # Blocks are shuffled, mixed and pasted within this many scenes at a time, so that a scene is loaded once an epoch.
 SHUFFLED_SCENES = 16
+MOST_PASTED = 60_000  # points in one sample
 
 
 class SceneCache:
@@ -117,7 +118,7 @@ class Batches:
             scene = self.scenes[scene_of[pick]]
             members = np.flatnonzero(scene.targets["instance"] == instance[pick])
             objects.append(randomly_turned(scene.sample(_some_of(members, math.ceil(share * len(members)), rng)), rng))
-        return objects
+        return objects[: np.searchsorted(np.cumsum([len(each.xyz) for each in objects]), MOST_PASTED)]
 
     def _shuffle(self, epoch: int) -> Array:
         """(epoch_size, 3) rows of scene, block and pool."""

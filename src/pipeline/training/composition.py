@@ -14,6 +14,7 @@ PLACES = 48  # tried around a neighbour
 REACH = 12  # voxels from that neighbour, beyond the pasted object's own width
 LEVEL = 1.5  # voxels within which a surface carries an object
 SUPPORT = 0.45  # of its footprint
+WIDEST = 1000  # voxels from the middle, so that a stray point costs no memory
 
 
 def overlaid(samples: Sequence[Sample]) -> Sample:
@@ -59,8 +60,10 @@ class _Relief:
     """The height of the top surface over a grid of voxel-sized cells. Its empty rim stands for all outside."""
 
     def __init__(self, xyz: Array, size: float) -> None:
-        self.corner, self.size = xyz[:, :2].min(0) - 2 * size, size
-        self.shape = ((xyz[:, :2].max(0) - self.corner) / size).astype(int) + 3
+        middle = xyz[:, :2].mean(0)
+        low, high = np.clip([xyz[:, :2].min(0), xyz[:, :2].max(0)], middle - WIDEST * size, middle + WIDEST * size)
+        self.corner, self.size = low - 2 * size, size
+        self.shape = ((high - self.corner) / size).astype(int) + 3
         self.top = np.full(self.shape.prod(), -np.inf, np.float32)
         self.add(xyz[xyz[:, 2] < HEADROOM])
 
