@@ -56,13 +56,10 @@ def gacnet_step(room: Room, backend: Backend) -> Result:
     maps, samples = rng.normal(0, 0.04, (len(room.views), *GACNET_MAPS)).astype(np.float16), []
     for centre in rng.choice(whole.xyz, 16):
         rows = rng.choice(np.argsort(np.abs(whole.xyz - centre).max(1))[:8192], 1024, replace=False)
-        seen = whole.links.count[rows] > 0
-        links = Links(
-            seen.astype(np.uint16),
-            *(part[whole.links.first[rows[seen]]] for part in (whole.links.view, whole.links.uv)),
-        )
-        own = {name: getattr(whole, name)[rows] for name in ("xyz", "rgb", "normal", "label", "instance", "offset")}
-        samples.append(Sample(links=links, maps=maps, **own))
+        block = whole.at(rows)
+        first = block.links.first[seen := block.links.count > 0]
+        links = Links(seen.astype(np.uint16), block.links.view[first], block.links.uv[first])
+        samples.append(replace(block, links=links, maps=maps))
 
     def step(plain: bool, each: Backend) -> float:
         torch.manual_seed(0)

@@ -96,14 +96,19 @@ def _by_majority(cluster: Array, superpoint: Array, weight: Array) -> Array:
     return winner[superpoint]
 
 
-@compiled
-def _edge_ranks(edges: Array, means: Array, block: Array) -> Array:
+def _edge_ranks(edges: Array, traits: Array, block: Array) -> Array:
     """16 bits, which NumPy sorts by radix. Edges between blocks come last, when each side is already whole."""
-    ranks = np.empty(len(edges), np.uint16)
-    for edge, (a, b) in enumerate(edges):
-        gap = np.sqrt(_squared_gap(means, a, b, 3, means.shape[1]))
-        ranks[edge] = 32767 * gap / (gap + 1) + 32768 * (block[a] != block[b])
-    return ranks
+    gap = cue_gaps(edges, traits)
+    return (32767 * gap / (gap + 1)).astype(np.uint16) | (block[edges[:, 0]] != block[edges[:, 1]]) * np.uint16(32768)
+
+
+@compiled
+def cue_gaps(pairs: Array, traits: Array) -> Array:
+    """How far apart each pair's predicted centres and embeddings lie."""
+    gaps = np.empty(len(pairs))
+    for pair, (a, b) in enumerate(pairs):
+        gaps[pair] = np.sqrt(_squared_gap(traits, a, b, 3, traits.shape[1]))
+    return gaps
 
 
 @compiled

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse, special
 
-from pipeline.inference.candidates import Candidates
+from pipeline.inference.candidates import Candidates, cue_gaps
 from pipeline.inference.grouping import scores_by_rule
 from pipeline.records import Array
 from pipeline.settings.schema import GroupingSettings
@@ -41,9 +41,10 @@ def measure(found: Candidates, settings: GroupingSettings) -> Array:
         np.sqrt(part.sum(1).clip(0)) for part in np.split(square - mean**2, [3, 6], 1)
     )
     off_centre = np.linalg.norm(mean[:, :3] - mean[:, 3:6], axis=1)  # a part of an object points away from itself
-    a, b = found.touching.T
-    likeness = np.exp(-np.square(found.traits[a, 3:] - found.traits[b, 3:]).sum(1))
-    (pairs, border), (alike, alike_across) = (_within_and_across(found, each) for each in (np.ones(len(a)), likeness))
+    likeness = np.exp(-np.square(cue_gaps(found.touching, found.traits)))
+    (pairs, border), (alike, alike_across) = (
+        _within_and_across(found, each) for each in (np.ones_like(likeness), likeness)
+    )
     top, objectness = found.by_class.max(1), found.by_class.sum(1)
     sizes = (
         size,

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.geometry.boxes import members_of
 from pipeline.records import NO_LABEL, Array, LabelSet, Prediction, Truth
 from pipeline.scoring.semantic import group_means, mean
 
@@ -22,9 +23,8 @@ class Mask:
 
 
 def masks_of(prediction: Prediction) -> Iterator[Mask]:
-    sizes = np.bincount(prediction.instance, minlength=len(prediction.object_label) + 1)
-    members = np.split(np.argsort(prediction.instance, kind="stable"), sizes.cumsum()[:-1])[1:]
-    for label, score, vertices in zip(prediction.object_label, prediction.object_score, members, strict=True):
+    members = members_of(prediction.instance)  # without the last objects, if no vertex is theirs
+    for label, score, vertices in zip(prediction.object_label, prediction.object_score, members, strict=False):
         yield Mask(int(label), float(score), vertices)
 
 
