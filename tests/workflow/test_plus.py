@@ -106,6 +106,13 @@ def test_a_cache_that_lost_its_models_takes_the_network_back_from_the_results(pr
     assert "Training crse" not in project.run(TARGET) and project.metrics("mine")["instance"] == wanted
 
 
+def test_a_model_named_by_its_run_predicts_as_that_run_did(project):
+    first = project.metrics("mine")
+    project.configure(experiments={"again": {"extends": "scannet200", "trained": first["provenance"]["run"]}})
+    assert "predict" not in rules_in(project.run("results/again/metrics.json"))
+    assert project.metrics("again")["instance"] == first["instance"]
+
+
 def test_training_on_val_marks_its_score_and_that_of_a_model_tuned_from_it(project):
     short = {"training": {"steps": 2, "validations": 0}, "grouping": {"scores": "rule"}}
     both = {**TINY, **short, "extends": "scannet200_plus", "train_on": "train+val"}

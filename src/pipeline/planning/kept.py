@@ -8,12 +8,12 @@ from typing import Any
 from pipeline.errors import InputError, reading
 from pipeline.inference.card import CARD, HISTORY, WEIGHTS, read_card
 from pipeline.planning.jobs import plain
-from pipeline.settings.schema import Experiment
+from pipeline.settings.schema import AFTER_TRAINING, Experiment
 from pipeline.store.files import atomically
 from pipeline.store.fingerprints import Fingerprints
 from pipeline.store.runs import find_run
 
-SHAPE_THE_INPUT = "sampling", "normals", "views", "encoder", "projection", "blocks", "model", "voting", "grouping"
+SHAPE_THE_INPUT = "sampling", "normals", "views", "encoder", "projection", "blocks", "model", *AFTER_TRAINING
 FREE_IN_FINE_TUNING = {"voxel_size", "drop_path", "dropout", "attention", "block_points", "window_capacity"}
 
 
@@ -27,12 +27,14 @@ class KeptModel:
     def at(place: str, cache: Path) -> "KeptModel":
         """`place` is a model's folder, or the id of a run on record."""
         folder = Path(place).expanduser()
+        of_run = {}
         if not folder.exists() and (run := find_run(place)):
             folder = cache / run.model
+            of_run = {name: section for name, section in run.settings.items() if name in AFTER_TRAINING}
         card = read_card(folder, "Train that model first, or name another folder or run.")
         with_defaults = plain(card.experiment)
         sections = {name: with_defaults[name] for name in card.settings}
-        return KeptModel(folder, sections, card.labels.names)
+        return KeptModel(folder, sections | of_run, card.labels.names)
 
     def inherited_by(self, experiment: Experiment) -> dict[str, Any]:
         sections = SHAPE_THE_INPUT + (("losses", "training") if experiment.trained else ())

@@ -17,7 +17,7 @@ from pipeline.planning.source import Source
 from pipeline.planning.steps import STEPS, model_inputs
 from pipeline.progress import progress
 from pipeline.settings.config import Config
-from pipeline.settings.schema import Experiment
+from pipeline.settings.schema import AFTER_TRAINING, Experiment
 from pipeline.settings.validation import one_of
 from pipeline.store.fingerprints import digest
 
@@ -110,7 +110,7 @@ class Run:
         self._prepare(scenes, kinds, labelled=False)
         code, settings = (
             code_of("predict", self._model_module),
-            plain({name: getattr(self.experiment, name) for name in ("voting", "grouping")}),
+            plain({name: getattr(self.experiment, name) for name in AFTER_TRAINING}),
         )
         found = []
         for shard in self._shards(scenes):

@@ -26,6 +26,7 @@ Chance = Annotated[float, Limits(ge=0, le=1)]
 Name = Annotated[str, Limits(pattern=r"^\w[\w.+-]*$")]
 Preset = Literal["full", "cpu"]
 MAX_VIEWS = 1024
+AFTER_TRAINING = "voting", "grouping"  # the sections that change a prediction and no network
 
 
 class Section:

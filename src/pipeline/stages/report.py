@@ -9,6 +9,7 @@ from pipeline.planning.jobs import Job
 from pipeline.records import Links, Points, Scan, Truth
 from pipeline.report.experiment import experiment_page, scored_scene
 from pipeline.report.provenance import record_run, software, stage_costs
+from pipeline.settings.schema import AFTER_TRAINING
 from pipeline.store.artifacts import load, load_prediction, notes_if_whole, save
 from pipeline.store.files import atomically, write_json
 from pipeline.store.tables import read_table
@@ -23,7 +24,7 @@ def run(job: Job) -> None:
 
     with atomically(folder / "model") as draft:
         shutil.copytree(model, draft, ignore=shutil.ignore_patterns(".*"))
-        replace(card, settings=card.settings | {name: experiment[name] for name in ("voting", "grouping")}).save(draft)
+        replace(card, settings=card.settings | {name: experiment[name] for name in AFTER_TRAINING}).save(draft)
     with atomically(folder / "predictions") as draft:
         draft.mkdir()
         for item in job.items:
