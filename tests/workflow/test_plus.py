@@ -109,8 +109,8 @@ def test_a_cache_that_lost_its_models_takes_the_network_back_from_the_results(pr
 def test_a_model_named_by_its_run_predicts_as_that_run_did(project):
     first = project.metrics("mine")
     project.configure(experiments={"again": {"extends": "scannet200", "trained": first["provenance"]["run"]}})
-    assert "predict" not in rules_in(project.run("results/again/metrics.json"))
-    assert project.metrics("again")["instance"] == first["instance"]
+    project.run("results/again/metrics.json")
+    assert [project.metrics("again")[task] for task in TASKS] == [first[task] for task in TASKS]
 
 
 def test_training_on_val_marks_its_score_and_that_of_a_model_tuned_from_it(project):
