@@ -39,6 +39,25 @@ def test_the_floor_faces_up(room, as_mesh):
     assert (normals[dict(room.objects)["floor"], 2] > 0.9).mean() > 0.7
 
 
+def normals_of_sheets(*sheets, strays=()):
+    """For level squares given as (half side, height): how far up each one's normals point, at least and at most."""
+    square = np.mgrid[-1:1:60j, -1:1:60j].reshape(2, -1).T
+    parts = [np.column_stack([square * half, np.full(len(square), height)]) for half, height in sheets]
+    scan = cloud(np.concatenate([*parts, np.reshape(strays, (-1, 3))]))
+    up = estimate_normals(scan, sample_points(scan, SamplingSettings(), 0), 16).direction[:, 2]
+    return [(each.min().round(), each.max().round()) for each in np.split(up[: len(sheets) * len(square)], len(sheets))]
+
+
+@pytest.mark.parametrize("height", [0.2, 0.75, 1.5])
+def test_the_highest_top_of_an_open_cloud_faces_up(height):
+    assert normals_of_sheets((1, 0), (0.1, 0.75 * height), (0.1, height)) == [(1, 1)] * 3
+
+
+@pytest.mark.parametrize("stray", [(0, 0, 30), (0, 0, -30)])
+def test_a_stray_point_turns_neither_floor_nor_ceiling_over(stray):
+    assert normals_of_sheets((2, 0), (2, 2.2), strays=[stray]) == [(1, 1), (-1, -1)]
+
+
 def test_surface_samples_are_uniform_by_area_and_carry_their_labels():
     scan = cloud([[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [3, 0, 1], [0, 3, 1]], [[0, 1, 2], [3, 4, 5]])
     points = sample_points(scan, SamplingSettings("surface", 0.02), 0)

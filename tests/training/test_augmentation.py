@@ -76,6 +76,12 @@ def test_a_mixed_sample_is_no_larger_than_the_largest_block(paths):
     assert max(len(mixed.sample(position).xyz) for position in range(6)) <= len(mixed.largest().xyz)
 
 
+def test_the_largest_sample_allows_for_pasted_objects(paths):
+    source = batches(paths, paste=6)
+    sizes = [len(source.sample(position).xyz) for position in range(12)]
+    assert len(batches(paths).largest().xyz) < max(sizes) <= len(source.largest().xyz)
+
+
 def test_pasted_objects_land_beside_or_on_others_but_never_in_them_or_on_the_ceiling():
     floor = np.mgrid[-40:40, -40:40, 0:1].reshape(3, -1).T * 0.02
     room = overlaid([cloud(floor, 0), cloud(floor + np.array([0, 0, 2.5]), 0), cloud(box(20, 15), 1)])

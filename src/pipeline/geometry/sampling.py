@@ -38,6 +38,11 @@ def is_coarse(scan: Scan, spacing: float) -> bool:
     )
 
 
+def bounds_of(xyz: Array) -> Array:
+    """(2, 3): the lowest and the highest corner, without stray points."""
+    return np.quantile(xyz[:: len(xyz) // 200_000 + 1], (0.001, 0.999), axis=0).astype(np.float64)
+
+
 def evenly_spread(total: int, count: int) -> list[int]:
     """Up to `count` places among `total`, from the first to the last."""
     return np.linspace(0, total - 1, min(count, total)).round().astype(int).tolist()

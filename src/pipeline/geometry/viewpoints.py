@@ -9,6 +9,7 @@ import numpy as np
 from pipeline.geometry.compiled import compiled
 from pipeline.geometry.neighbours import describe_neighbourhoods
 from pipeline.geometry.poses import look_at, rays_of
+from pipeline.geometry.sampling import bounds_of
 from pipeline.geometry.surface import sample_surface
 from pipeline.records import Array, Camera, Scan
 
@@ -63,7 +64,7 @@ def cover_greedily(sights: list[Array], count: int, most: int, repeat_worth: flo
 
 def _occupy(scan: Scan, area: float, rng: np.random.Generator) -> tuple[Array, Array, Array, float]:
     """A grid that numbers its occupied cells and is -1 elsewhere; those cells; its corner; and the size of a cell."""
-    low, high = np.quantile(scan.xyz[:: len(scan.xyz) // 200_000 + 1], (0.001, 0.999), axis=0).astype(np.float64)
+    low, high = bounds_of(scan.xyz)
     size = max(min(CELL, (high - low).max() / CELLS_ALONG), ((high - low).prod() / MAX_CELLS) ** (1 / 3), 1e-6)
     size = max(size, np.sqrt(area / MAX_OCCUPIED))
     xyz = sample_surface(scan, size / 3, rng)[0] if len(scan.faces) else scan.xyz

@@ -11,7 +11,7 @@ from pipeline.errors import InputError
 from pipeline.geometry.neighbours import describe_neighbourhoods
 from pipeline.geometry.poses import look_at
 from pipeline.geometry.rendering import Renderer
-from pipeline.geometry.sampling import one_per_cell
+from pipeline.geometry.sampling import bounds_of, one_per_cell
 from pipeline.geometry.surface import face_normals, sample_surface
 from pipeline.geometry.upright import Patches
 from pipeline.geometry.viewpoints import find_viewpoints
@@ -86,7 +86,7 @@ def plastered(scan: Scan) -> Scan:
 
 def ring_of_cameras(scan: Scan, count: int) -> list[Array]:
     """Cameras stand inside the room, so that no wall hides it, and in its open space, so that no cupboard holds one."""
-    low, high = np.quantile(scan.xyz, (0.001, 0.999), axis=0).astype(np.float64)
+    low, high = bounds_of(scan.xyz)
     centre, size = (low + high) / 2, np.maximum(high - low, max(0.02 * (high - low).max(), 0.01))
     surface = _dense_surface(scan, size)
     if not _has_ceiling(surface, low, size):  # a low, open scan such as a table is seen from above

@@ -5,6 +5,7 @@ import threading
 from collections import OrderedDict, deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -92,10 +93,14 @@ class Batches:
     def largest(self, cropped: bool = True) -> Sample:
         """The largest block, as training or else as prediction takes it."""
         _, index, block = self.survey.largest
-        if cropped:
-            return self._cut(index, block, np.random.default_rng(0))[0]
-        scene = self.scenes[index]
-        return scene.sample(scene.blocks.members[scene.blocks.span(block)][: self.model.block_points])
+        if not cropped:
+            scene = self.scenes[index]
+            return scene.sample(scene.blocks.members[scene.blocks.span(block)][: self.model.block_points])
+        sample = self._cut(index, block, np.random.default_rng(0))[0]
+        if not (self.settings.augment and self.settings.paste):
+            return sample
+        copy = sample.at(np.argsort(sample.xyz[:, 0])[:MOST_PASTED])  # it stands for the objects, in voxels of its own
+        return overlaid([sample, replace(copy, xyz=copy.xyz + np.ptp(sample.xyz, axis=0))])
 
     def _cut(self, index: int, block: int, rng: np.random.Generator, halved: bool = False) -> tuple[Sample, float]:
         """A block, cropped around a labelled point and then thinned; and the share of points that thinning left."""
