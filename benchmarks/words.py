@@ -11,6 +11,7 @@ import trimesh
 from pipeline.datasets.scans.ply import read_ply
 from pipeline.datasets.synthetic.furniture import CLASSES
 from pipeline.datasets.synthetic.rooms import generate_floor
+from pipeline.records import Array
 
 ABSENT = (
     "bathtub,toilet,bed,sofa,piano,bicycle,shower curtain,washing machine,fireplace,stairs,guitar,pillow,treadmill,"
@@ -19,25 +20,25 @@ ABSENT = (
 FLOOR_SEED = 100  # no setting was chosen on these rooms
 
 
-def command(*arguments):
+def command(*arguments: str | Path) -> float:
     """The seconds that it takes."""
     start = time.perf_counter()
     subprocess.run([Path(sys.executable).with_name("scenelift"), *arguments], check=True, capture_output=True)
     return time.perf_counter() - start
 
 
-def mean_iou(predicted, true):
+def mean_iou(predicted: Array, true: Array) -> float:
     """Over the classes that have truth. Unknown counts as wrong."""
     predicted, true = predicted[true >= 0], true[true >= 0]
     pairs = ((predicted == label, true == label) for label in np.unique(true))
     return float(np.mean([(a & b).sum() / (a | b).sum() for a, b in pairs]))
 
 
-def run(data, scratch):
+def run(data: Path, scratch: Path) -> dict[str, dict[str, float]]:
     kitchen, out = data / "kitchen-capture", scratch / "out"
     names, truth = ",".join((kitchen / "classes.txt").read_text().splitlines()), np.loadtxt(kitchen / "labels.txt", int)
 
-    def scored(scan, labels, true, *options):
+    def scored(scan: Path, labels: str, true: Array, *options: str | Path) -> dict[str, float]:
         seconds = command("segment", scan, "--labels", labels, "--encoder", "clip-b16", "--out", out, *options)
         label = read_ply(out / "labelled.ply").properties["label"]
         absent = float(((label >= 0) & ~np.isin(label, true)).mean())

@@ -10,6 +10,7 @@ import pytest
 import trimesh
 from scipy.spatial.transform import Rotation
 from support.files import write, write_frames, write_ply
+from support.rooms import Y_UP
 from typer.testing import CliRunner
 
 from benchmarks.words import mean_iou
@@ -22,8 +23,6 @@ from pipeline.geometry.neighbours import tree_of
 from pipeline.lifting.encoders import Encoder
 from pipeline.lifting.images import open_image, to_jpeg
 from pipeline.records import Camera
-
-Y_UP = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])
 
 
 def command(*arguments):

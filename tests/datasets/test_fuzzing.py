@@ -4,7 +4,6 @@ import resource
 import signal
 import struct
 import sys
-import zlib
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -14,6 +13,7 @@ import psutil
 import pytest
 from PIL import Image
 from support.files import (
+    deflate,
     image_file,
     matrix_text,
     write,
@@ -75,10 +75,6 @@ def depth_stream(path):
     return [DepthStream(path).read(number) for number in range(2)]
 
 
-def deflated(data):
-    return zlib.compress(data, wbits=-zlib.MAX_WBITS)
-
-
 def samples(folder, room):
     """Each kind's file, and what reads it."""
     scan, views = room.scan, room.views[:2]
@@ -98,7 +94,7 @@ def samples(folder, room):
         "sens": (write_sens(folder / "a.sens", views), frames_in),
         "depth.bin of records": (write(folder / "a.bin", 2 * (struct.pack("<I", len(record)) + record)), depth_stream),
         "depth.bin of one stream": (
-            write(folder / "b.bin", deflated(np.float32(depth / 1000).tobytes() * 2)),
+            write(folder / "b.bin", deflate(np.float32(depth / 1000).tobytes() * 2)),
             depth_stream,
         ),
         "pose": (write(folder / "pose.txt", matrix_text(views[0].pose)), read_matrix),

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 from support.checks import colour_error
-from support.files import image_file, write
-from support.trees import depth_bin, reader, write_colmap, write_dslr, write_iphone, write_scannetpp_scene, write_splits
+from support.files import image_file, write, write_colmap
+from support.trees import depth_bin, reader, write_dslr, write_iphone, write_scannetpp_scene, write_splits
 
 from pipeline.datasets.scannetpp.iphone import DepthStream
 from pipeline.errors import InputError

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 from support.files import write, write_ply
+from support.rooms import Y_UP
 from support.trees import reader
 
 from pipeline.datasets.scans.base import ScanFile
@@ -13,7 +14,6 @@ from pipeline.datasets.synthetic.rooms import generate_room
 from pipeline.errors import InputError
 from pipeline.settings.schema import ScanSettings
 
-Y_UP = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])
 FAR_AWAY = np.array([512_345.678, 5_412_345.678, 300])
 
 

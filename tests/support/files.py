@@ -48,6 +48,10 @@ def image_file(pixels, kind):
     return buffer.getvalue()
 
 
+def deflate(data):
+    return zlib.compress(data, 1, -zlib.MAX_WBITS)
+
+
 def intrinsics(camera):
     return np.array([[camera.fx, 0, camera.cx, 0], [0, camera.fy, camera.cy, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
 
@@ -104,12 +108,21 @@ def write_annotation(segments, annotation, vertices, objects):
     write(annotation, {"segGroups": groups})
 
 
-def quaternion_rows(views):
-    """World-to-camera w, x, y, z and translation, as COLMAP stores poses."""
-    inverses = [np.linalg.inv(view.pose) for view in views]
-    return [
-        [*np.roll(Rotation.from_matrix(each[:3, :3]).as_quat(), 1).tolist(), *each[:3, 3].tolist()] for each in inverses
+def colmap_pose(pose):
+    """World-to-camera w, x, y, z and translation."""
+    inverse = np.linalg.inv(pose)
+    return [*np.roll(Rotation.from_matrix(inverse[:3, :3]).as_quat(), 1).tolist(), *inverse[:3, 3].tolist()]
+
+
+def write_colmap(folder, model, camera, poses):
+    """Every other image has no keypoints, and so an empty second line."""
+    values = [camera.fx, camera.fy, camera.cx + 0.5, camera.cy + 0.5, *camera.distortion * (model != "PINHOLE")]
+    write(folder / "cameras.txt", f"# cameras\n7 {model} {camera.width} {camera.height} {' '.join(map(str, values))}\n")
+    lines = [
+        f"{number} {' '.join(map(str, colmap_pose(pose)))} 7 {name}\n{'1.5 2.5 -1' * (number % 2)}\n"
+        for number, (name, pose) in enumerate(poses.items())
     ]
+    write(folder / "images.txt", "".join(["# images\n", *lines]))
 
 
 def write_photos(folder, views, layout, world=None):
@@ -118,17 +131,14 @@ def write_photos(folder, views, layout, world=None):
     for name, view in zip(names, views, strict=True):
         write(folder / "images" / name, view.image)
     size, values = (camera.width, camera.height), (camera.fx, camera.fy, camera.cx + 0.5, camera.cy + 0.5)
-    rows = list(enumerate(zip(quaternion_rows(views), names, strict=True)))
+    poses = dict(zip(names, (view.pose for view in views), strict=True))
     if layout == "colmap_text":
-        write(folder / "sparse/0/cameras.txt", f"# one camera\n7 PINHOLE {' '.join(map(str, size + values))}\n")
-        write(
-            folder / "sparse/0/images.txt",
-            "".join(f"{n} {' '.join(map(str, r))} 7 {name}\n1 2 -1\n" for n, (r, name) in rows),
-        )
+        write_colmap(folder / "sparse/0", "PINHOLE", camera, poses)
     elif layout == "colmap_binary":
         write(folder / "sparse/0/cameras.bin", struct.pack("<Q2I2Q4d", 1, 7, 1, *size, *values))
         images = [
-            struct.pack(f"<I7dI{len(name) + 1}sQ2dq", n, *r, 7, name.encode(), 1, 1, 2, -1) for n, (r, name) in rows
+            struct.pack(f"<I7dI{len(name) + 1}sQ2dq", n, *colmap_pose(pose), 7, name.encode(), 1, 1, 2, -1)
+            for n, (name, pose) in enumerate(poses.items())
         ]
         write(folder / "sparse/0/images.bin", b"".join([struct.pack("<Q", len(views)), *images]))
     else:

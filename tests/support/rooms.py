@@ -13,6 +13,8 @@ from pipeline.geometry.poses import is_rigid
 from pipeline.records import Scan
 from pipeline.settings.schema import DatasetSettings
 
+Y_UP = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])
+
 
 @dataclass(frozen=True)
 class Room:

@@ -1,19 +1,17 @@
 """Datasets in the layouts in which they are downloaded."""
 
 import struct
-import zlib
 from dataclasses import replace
 
 import av
 import lz4.block
 import numpy as np
 from PIL import Image
-from scipy.spatial.transform import Rotation
 
 from pipeline.datasets.readers import open_dataset
 from pipeline.lifting.images import open_image, to_jpeg
 from pipeline.settings.schema import DatasetSettings
-from support.files import image_file, intrinsics, write, write_annotation, write_ply, write_sens
+from support.files import deflate, image_file, intrinsics, write, write_annotation, write_colmap, write_ply, write_sens
 
 SCANNET_IDS = {  # the table's id, then the NYU40 id
     "wall": (1, 1), "chair": (2, 5), "floor": (3, 2), "table": (4, 7), "door": (5, 8), "sofa": (6, 6),
@@ -73,19 +71,6 @@ def write_scannetpp_scene(root, scene, room, mapping="", mask=()):
     return folder
 
 
-def write_colmap(folder, model, camera, poses):
-    values = [camera.fx, camera.fy, camera.cx + 0.5, camera.cy + 0.5, *camera.distortion]
-    write(folder / "cameras.txt", f"# cameras\n1 {model} {camera.width} {camera.height} {' '.join(map(str, values))}\n")
-    lines = ["# images\n"]
-    for number, (name, pose) in enumerate(poses.items()):
-        inverse = np.linalg.inv(pose)
-        x, y, z, w = Rotation.from_matrix(inverse[:3, :3]).as_quat()
-        lines.append(
-            f"{number} {' '.join(map(str, (w, x, y, z, *inverse[:3, 3])))} 1 {name}\n{'1.5 2.5 -1' * (number % 2)}\n"
-        )
-    write(folder / "images.txt", "".join(lines))
-
-
 def fisheye_of(view):
     """The view's image as an equidistant lens with k1 = 0.05 would take it, and that camera."""
     source = view.color_camera
@@ -121,9 +106,6 @@ def write_dslr(folder, views, undistorted=False, colmap=True, blurred=()):
 
 
 def depth_bin(depths, encoding):
-    def deflate(data):
-        return zlib.compress(data, 1, -zlib.MAX_WBITS)
-
     floats = [(depth / 1000).astype("<f4").tobytes() for depth in depths]
     if encoding == "whole":
         return deflate(b"".join(floats))

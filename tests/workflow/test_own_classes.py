@@ -11,11 +11,10 @@ from safetensors.torch import load_file
 from support.browser import HOSTILE, opened, share_drawn, show
 from support.files import write, write_frames, write_ply
 from support.projects import FROM_TRAIN, TINY, Project
-from support.rooms import generated_room
+from support.rooms import Y_UP, generated_room
 
 from pipeline.api import InputError, query, segment
 
-Y_UP = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])
 GACNET = {"name": "gacnet", "rgb": "patches", "patch_size": 16, "channels": [16], "width": 16, "block_points": 128}
 DATASETS = {name: {"format": "folder", "root": f"data/{name}"} for name in ("mine", "more")}
 EXPERIMENTS = {
