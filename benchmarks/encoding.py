@@ -10,8 +10,9 @@ from pipeline.lifting.catalogue import ENCODERS
 from pipeline.lifting.encoders import Encoder
 from pipeline.lifting.projection import link_points
 from pipeline.lifting.recorded import select_recorded
-from pipeline.records import Frame
-from pipeline.settings.schema import FrameSettings, ProjectionSettings, ViewSettings
+from pipeline.records.views import Frame
+from pipeline.settings.datasets import FrameSettings
+from pipeline.settings.preparation import ProjectionSettings, ViewSettings
 
 SPEC = ENCODERS["clip-l14-336"]
 WIDTH, DEPTH, PATCH, GRID, TEXT_WIDTH = 1024, 24, 14, 24, 768

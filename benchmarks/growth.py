@@ -63,7 +63,7 @@ def stages(_: str, folder: Path) -> dict[str, float]:
     from pipeline.lifting.views import choose_views, placed_frames
     from pipeline.models import build_model
     from pipeline.models.losses import Criterion
-    from pipeline.records import Prediction
+    from pipeline.records.predictions import Prediction
     from pipeline.report.experiment import scored_scene
     from pipeline.scoring.scorer import Scorer
     from pipeline.settings.config import load_config

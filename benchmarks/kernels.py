@@ -14,7 +14,7 @@ from pipeline.ops import attention as attention_ops
 from pipeline.ops import edge_conv as edge_ops
 from pipeline.ops import sparse_conv as conv_ops
 from pipeline.ops.windows import BINS, SIGNALS
-from pipeline.settings.schema import CrseSettings
+from pipeline.settings.models import CrseSettings
 
 
 def attention(room: Room, backend: Backend) -> Result:

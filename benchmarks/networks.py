@@ -17,8 +17,9 @@ from pipeline.models.base import pinned
 from pipeline.models.losses import Criterion
 from pipeline.ops.edge_conv import edge_conv_reference
 from pipeline.ops.lift import DeviceLinks, lift_points
-from pipeline.records import Links, Sample
-from pipeline.settings.schema import CrseSettings, GacnetSettings, LossSettings, TrainingSettings
+from pipeline.records.samples import Sample
+from pipeline.records.views import Links
+from pipeline.settings.models import CrseSettings, GacnetSettings, LossSettings, TrainingSettings
 from pipeline.training.learner import Learner
 
 CLASSES = 200

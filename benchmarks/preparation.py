@@ -21,8 +21,10 @@ from pipeline.lifting.encoders import Encoder
 from pipeline.lifting.projection import link_points
 from pipeline.lifting.recorded import select_recorded
 from pipeline.ops.lift import DeviceLinks, lift_points
-from pipeline.records import Array, Camera, PatchMaps, View
-from pipeline.settings.schema import FrameSettings, ProjectionSettings, ViewSettings
+from pipeline.records import Array
+from pipeline.records.views import Camera, PatchMaps, View
+from pipeline.settings.datasets import FrameSettings
+from pipeline.settings.preparation import ProjectionSettings, ViewSettings
 from pipeline.store.arrays import write_arrays
 from pipeline.store.artifacts import save
 from tests.support.files import write_sens

@@ -11,8 +11,11 @@ import torch
 from pipeline.datasets.synthetic.rooms import generate_room, walk_through
 from pipeline.lifting.projection import link_points
 from pipeline.lifting.recorded import select_recorded
-from pipeline.records import Array, Frame, Sample, Scan, View
-from pipeline.settings.schema import ProjectionSettings, ViewSettings
+from pipeline.records import Array
+from pipeline.records.samples import Sample
+from pipeline.records.scans import Scan
+from pipeline.records.views import Frame, View
+from pipeline.settings.preparation import ProjectionSettings, ViewSettings
 
 VOXEL_SIZE = 0.02
 GENERATED_VOXELS = 100_000

@@ -22,7 +22,7 @@ from pipeline.datasets.synthetic.rooms import generate_room, walk_through
 from pipeline.geometry.neighbours import tree_of
 from pipeline.lifting.encoders import Encoder
 from pipeline.lifting.images import open_image, to_jpeg
-from pipeline.records import Camera
+from pipeline.records.views import Camera
 
 
 def command(*arguments):

@@ -12,7 +12,7 @@ from pipeline.errors import InputError
 from pipeline.geometry.rendering import Renderer
 from pipeline.lifting.images import open_image, to_jpeg, to_millimetres
 from pipeline.lifting.recorded import select_recorded
-from pipeline.settings.schema import ViewSettings
+from pipeline.settings.preparation import ViewSettings
 
 LOST = np.full((4, 4), -np.inf)
 

@@ -9,7 +9,7 @@ from pipeline.datasets.label_sets import TABLES, benchmark_labels
 from pipeline.errors import InputError
 from pipeline.lifting.projection import link_points
 from pipeline.lifting.recorded import select_recorded
-from pipeline.settings.schema import ProjectionSettings, ViewSettings
+from pipeline.settings.preparation import ProjectionSettings, ViewSettings
 
 SCENE = "scene0000_00"
 OBJECTS = [("chair", [0, 1, 2]), ("floor", [2, 3]), ("rack", [4]), ("Refrigerator", [5]), ("stick", [6])]

@@ -13,8 +13,8 @@ from pipeline.errors import InputError
 from pipeline.lifting.images import open_image
 from pipeline.lifting.projection import link_points
 from pipeline.lifting.recorded import select_recorded
-from pipeline.records import UV_STEPS
-from pipeline.settings.schema import ProjectionSettings, ViewSettings
+from pipeline.records.views import UV_STEPS
+from pipeline.settings.preparation import ProjectionSettings, ViewSettings
 
 SCENE = "1234567e10"
 ENCODINGS = ["whole", "lz4", "deflate"]

@@ -4,7 +4,7 @@ from support.checks import colour_error
 
 from pipeline.datasets.readers import open_dataset
 from pipeline.datasets.synthetic.rooms import generate_room
-from pipeline.settings.schema import DatasetSettings
+from pipeline.settings.datasets import DatasetSettings
 
 
 def test_rooms_repeat_and_have_a_long_tail():

@@ -12,7 +12,7 @@ from pipeline.datasets.scans.readers import read_scan_file
 from pipeline.datasets.scans.tidying import tidied
 from pipeline.datasets.synthetic.rooms import generate_room
 from pipeline.errors import InputError
-from pipeline.settings.schema import ScanSettings
+from pipeline.settings.datasets import ScanSettings
 
 FAR_AWAY = np.array([512_345.678, 5_412_345.678, 300])
 

@@ -7,8 +7,9 @@ from pipeline.geometry.normals import estimate_normals
 from pipeline.geometry.poses import look_at
 from pipeline.geometry.rendering import Renderer
 from pipeline.geometry.sampling import sample_points
-from pipeline.records import Camera, Scan
-from pipeline.settings.schema import BlockSettings, SamplingSettings
+from pipeline.records.scans import Scan
+from pipeline.records.views import Camera
+from pipeline.settings.preparation import BlockSettings, SamplingSettings
 
 SEEDS = pytest.mark.parametrize("seed", range(3))
 

@@ -15,7 +15,8 @@ from pipeline.inference.turning import Turning
 from pipeline.inference.voting import Votes, vote
 from pipeline.models.base import ObjectCues, Output, joined
 from pipeline.scoring.scorer import Scorer
-from pipeline.settings.schema import BlockSettings, CrseSettings, GroupingSettings, TrainingSettings, VotingSettings
+from pipeline.settings.models import CrseSettings, GroupingSettings, TrainingSettings, VotingSettings
+from pipeline.settings.preparation import BlockSettings
 from pipeline.training.batches import Batches, SceneCache
 from pipeline.training.ranking import fit_ranker, mask_targets
 

@@ -14,8 +14,9 @@ from pipeline.geometry.neighbours import tree_of
 from pipeline.geometry.surface import face_normals, sample_surface
 from pipeline.lifting.alignment import Aligner, MisalignedError
 from pipeline.lifting.images import open_image
-from pipeline.records import Frame, Photo, Scan
-from pipeline.settings.schema import FrameSettings
+from pipeline.records.scans import Scan
+from pipeline.records.views import Frame, Photo
+from pipeline.settings.datasets import FrameSettings
 
 FLIP = np.diag([1.0, -1, -1, 1])
 TURN = np.eye(4)

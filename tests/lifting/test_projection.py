@@ -7,8 +7,8 @@ from pipeline.datasets.scans.ply import read_ply
 from pipeline.lifting.projection import link_points
 from pipeline.lifting.recorded import select_recorded
 from pipeline.lifting.visibility import through_lens
-from pipeline.records import UV_STEPS, Camera, View
-from pipeline.settings.schema import ProjectionSettings, ViewSettings
+from pipeline.records.views import UV_STEPS, Camera, View
+from pipeline.settings.preparation import ProjectionSettings, ViewSettings
 
 CAMERA = Camera(100.0, 100.0, 49.5, 49.5, 100, 100)
 

@@ -6,8 +6,8 @@ from pipeline.datasets.synthetic.rooms import generate_floor
 from pipeline.geometry.surface import sample_surface
 from pipeline.lifting.projection import link_points
 from pipeline.lifting.virtual import render_virtual
-from pipeline.records import Scan
-from pipeline.settings.schema import ProjectionSettings, ViewSettings
+from pipeline.records.scans import Scan
+from pipeline.settings.preparation import ProjectionSettings, ViewSettings
 
 ROOMS = {"square": (5, 4, 2.7), "corridor": (12, 2, 2.7), "hall": (12, 10, 3)}
 

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from pipeline.models.base import Output
 from pipeline.models.losses import Criterion, Prototypes, Targets, discriminative_loss, lovasz_softmax, offset_loss
-from pipeline.settings.schema import LossSettings
+from pipeline.settings.models import LossSettings
 
 
 def test_lovasz_of_hard_predictions_is_one_minus_miou():

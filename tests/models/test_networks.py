@@ -14,8 +14,8 @@ from pipeline.models.gacnet import CrossModalAttention
 from pipeline.models.losses import Criterion
 from pipeline.ops import kernels
 from pipeline.ops.lift import DeviceLinks, lift_points
-from pipeline.records import Links
-from pipeline.settings.schema import CrseSettings, GacnetSettings, LossSettings
+from pipeline.records.views import Links
+from pipeline.settings.models import CrseSettings, GacnetSettings, LossSettings
 
 CRSE = CrseSettings(depths=(2, 2), channels=(16, 32), heads=(2, 4), strides=(3,), window_edges=(5, 7), drop_path=0)
 GACNET = GacnetSettings(channels=(16, 32), width=32, rgb="maps", dropout=0)

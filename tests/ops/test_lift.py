@@ -5,7 +5,7 @@ from support.tensors import error, random_links
 
 from pipeline.ops.lift import DeviceLinks, lift, lift_points, lift_reference
 from pipeline.ops.voxels import Groups
-from pipeline.records import Links
+from pipeline.records.views import Links
 
 
 @pytest.mark.parametrize(("rows", "columns", "dtype", "limit"), [(5, 7, "float32", 1e-5), (1, 1, "bfloat16", 4e-3)])

@@ -10,7 +10,9 @@ from pipeline.datasets.synthetic.furniture import CLASSES
 from pipeline.datasets.synthetic.rooms import generate_room
 from pipeline.geometry.sampling import sample_evenly
 from pipeline.lifting.catalogue import ENCODERS
-from pipeline.records import Prediction, Regions, Scan
+from pipeline.records.predictions import Prediction
+from pipeline.records.regions import Regions
+from pipeline.records.scans import Scan
 
 NAMES = [HOSTILE, "</script><script>alert(1)</script>", "=1+1", *CLASSES[3:]]
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from pipeline.records import LabelSet, Truth
+from pipeline.records.labels import LabelSet, Truth
 from pipeline.scoring.instance import InstanceScorer, Mask
 from pipeline.scoring.semantic import confusion, rare_classes, semantic_scores
 

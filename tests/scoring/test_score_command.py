@@ -9,7 +9,8 @@ from typer.testing import CliRunner
 from pipeline.cli import app
 from pipeline.datasets.label_sets import TABLES, benchmark_labels
 from pipeline.errors import InputError
-from pipeline.records import Prediction, Truth
+from pipeline.records.labels import Truth
+from pipeline.records.predictions import Prediction
 from pipeline.scoring.benchmark_files import check_archive, score_files
 from pipeline.scoring.submission import submission_files, truth_files
 

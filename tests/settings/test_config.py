@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from pipeline.errors import InputError
-from pipeline.settings import schema
+from pipeline.settings.base import Section
 from pipeline.settings.config import load_config
 
 ROOT = Path(__file__).parents[2]
@@ -99,7 +99,7 @@ def test_every_setting_is_documented():
     page = (ROOT / "docs/configuration.md").read_text()
     names = {
         field.name
-        for kind in vars(schema).values()
+        for kind in Section.__subclasses__()
         if isinstance(kind, type) and is_dataclass(kind)
         for field in fields(kind)
     }

@@ -7,7 +7,9 @@ import zarr
 from support.files import write
 
 from pipeline.errors import InputError
-from pipeline.records import Links, Prediction, Scan
+from pipeline.records.predictions import Prediction
+from pipeline.records.scans import Scan
+from pipeline.records.views import Links
 from pipeline.store import arrays, fingerprints
 from pipeline.store.arrays import write_arrays
 from pipeline.store.artifacts import load, load_prediction, load_views, notes_if_whole, save

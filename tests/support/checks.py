@@ -2,8 +2,8 @@ import numpy as np
 
 from pipeline.lifting.images import open_image
 from pipeline.lifting.projection import link_points
-from pipeline.records import UV_STEPS
-from pipeline.settings.schema import ProjectionSettings
+from pipeline.records.views import UV_STEPS
+from pipeline.settings.preparation import ProjectionSettings
 
 
 def colour_error(scan, views):

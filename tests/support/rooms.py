@@ -10,8 +10,8 @@ from pipeline.datasets.readers import open_dataset
 from pipeline.datasets.synthetic.furniture import CLASSES
 from pipeline.datasets.synthetic.rooms import generate_room, walk_through
 from pipeline.geometry.poses import is_rigid
-from pipeline.records import Scan
-from pipeline.settings.schema import DatasetSettings
+from pipeline.records.scans import Scan
+from pipeline.settings.datasets import DatasetSettings
 
 Y_UP = np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]])
 

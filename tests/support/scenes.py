@@ -7,8 +7,9 @@ from pipeline.geometry.blocks import make_blocks
 from pipeline.geometry.normals import estimate_normals
 from pipeline.geometry.sampling import sample_points
 from pipeline.lifting.projection import link_points
-from pipeline.records import LabelSet, PatchMaps
-from pipeline.settings.schema import ProjectionSettings, SamplingSettings
+from pipeline.records.labels import LabelSet
+from pipeline.records.views import PatchMaps
+from pipeline.settings.preparation import ProjectionSettings, SamplingSettings
 from pipeline.store.artifacts import save
 
 ROOM_LABELS = LabelSet("rooms", CLASSES, list(range(14)), [False, False, *[True] * 12])

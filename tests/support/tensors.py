@@ -5,7 +5,8 @@ import torch
 
 from pipeline.ops.voxels import Grid
 from pipeline.ops.windows import BINS, SIGNALS, Cut, partition
-from pipeline.records import Links, Sample
+from pipeline.records.samples import Sample
+from pipeline.records.views import Links
 
 # With no GPU, conftest.py turns on Triton's interpreter, which runs the same kernels on CPU tensors.
 TRITON_DEVICE = "cuda" if torch.cuda.is_available() else "cpu"

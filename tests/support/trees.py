@@ -10,7 +10,7 @@ from PIL import Image
 
 from pipeline.datasets.readers import open_dataset
 from pipeline.lifting.images import open_image, to_jpeg
-from pipeline.settings.schema import DatasetSettings
+from pipeline.settings.datasets import DatasetSettings
 from support.files import deflate, image_file, intrinsics, write, write_annotation, write_colmap, write_ply, write_sens
 
 SCANNET_IDS = {  # the table's id, then the NYU40 id

@@ -8,8 +8,10 @@ from support.scenes import ROOM_LABELS, prepare
 
 from pipeline.datasets.synthetic.rooms import generate_room
 from pipeline.ops.lift import DeviceLinks, lift_points
-from pipeline.records import Links, Sample
-from pipeline.settings.schema import BlockSettings, CrseSettings, GacnetSettings, TrainingSettings
+from pipeline.records.samples import Sample
+from pipeline.records.views import Links
+from pipeline.settings.models import CrseSettings, GacnetSettings, TrainingSettings
+from pipeline.settings.preparation import BlockSettings
 from pipeline.training.batches import Batches, SceneCache
 from pipeline.training.composition import overlaid, pasted
 

@@ -12,7 +12,8 @@ from pipeline.datasets.synthetic.rooms import generate_room
 from pipeline.devices import choose_backend
 from pipeline.models import build_model
 from pipeline.models.losses import Criterion
-from pipeline.settings.schema import BlockSettings, CrseSettings, GacnetSettings, LossSettings, TrainingSettings
+from pipeline.settings.models import CrseSettings, GacnetSettings, LossSettings, TrainingSettings
+from pipeline.settings.preparation import BlockSettings
 from pipeline.training.batches import Batches, SceneCache
 from pipeline.training.learner import Learner
 from pipeline.training.loop import Loop

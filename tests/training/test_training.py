@@ -11,7 +11,8 @@ from pipeline.errors import InputError
 from pipeline.inference.voting import vote
 from pipeline.models import build_model
 from pipeline.models.losses import Criterion
-from pipeline.settings.schema import BlockSettings, CrseSettings, GacnetSettings, LossSettings, TrainingSettings
+from pipeline.settings.models import CrseSettings, GacnetSettings, LossSettings, TrainingSettings
+from pipeline.settings.preparation import BlockSettings
 from pipeline.training import preflight
 from pipeline.training.batches import Batches, SceneCache
 from pipeline.training.learner import Learner

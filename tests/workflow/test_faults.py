@@ -158,7 +158,7 @@ def test_runs_stay_on_record_can_be_scored_again_and_cleaning_spares_their_model
 
 def test_local_jobs_take_a_card_each(tmp_path):
     code = (
-        "import os, sys, types; from pipeline.settings.schema import ComputeSettings\n"
+        "import os, sys, types; from pipeline.settings.compute import ComputeSettings\n"
         "from pipeline.stages.processes import own_cards\n"
         "job = types.SimpleNamespace(rule='train', compute=ComputeSettings(processes=int(sys.argv[1])))\n"
         "with own_cards(job):\n"

@@ -14,7 +14,8 @@ from pipeline.planning.jobs import read_job
 from pipeline.planning.kept import KeptModel
 from pipeline.planning.planner import Planner
 from pipeline.report.study import summarise
-from pipeline.settings.schema import CrseSettings, Experiment
+from pipeline.settings.experiment import Experiment
+from pipeline.settings.models import CrseSettings
 
 ROOT = Path(__file__).parents[2]
 LABELLED = "ply\nformat ascii 1.0\nelement vertex 0\n" + "".join(

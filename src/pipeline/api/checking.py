@@ -20,17 +20,16 @@ from pipeline.datasets.folder import LABEL_PROPERTIES, SPLITS, stored_truth
 from pipeline.datasets.formats.text import read_list
 from pipeline.datasets.readers import open_dataset, recognise_format
 from pipeline.errors import InputError, some
-from pipeline.geometry.poses import is_rigid
-from pipeline.geometry.sampling import evenly_spread
-from pipeline.lifting.alignment import WIDTH, Aligner, MisalignedError
-from pipeline.lifting.comparison import Comparison, Shot, overlay
+from pipeline.lifting.review import review_frames
 from pipeline.progress import progress
-from pipeline.records import Array, Frame, LabelSet, Scan
-from pipeline.settings.schema import DatasetSettings, FrameSettings
+from pipeline.records import Array
+from pipeline.records.labels import LabelSet
+from pipeline.records.scans import Scan
+from pipeline.records.views import Frame
+from pipeline.settings.datasets import DatasetSettings, FrameSettings
 from pipeline.store.files import write_bytes
 
 DATASET_VIEWS, SCAN_VIEWS = 32, 500  # frames that are decoded in each scene, evenly spread
-PICTURED = 6
 
 
 @dataclass
@@ -171,31 +170,9 @@ def _counts(label: Array, names: list[str]) -> dict[str, int]:
 def _check_frames(
     scene: CheckedScene, scan: Scan, frames: list[Frame], settings: FrameSettings, most: int, out: Path
 ) -> None:
-    posed = [frame for frame in frames if is_rigid(frame.pose)]
-    scene.frames, scene.lost_frames = len(frames), len(frames) - len(posed)
-    decoded = []
-    for index in evenly_spread(len(posed), most):
-        with _noting(scene.problems):
-            posed[index].load()
-            decoded.append(posed[index])
-    if not decoded:
-        raise InputError(f"None of the {len(frames)} frames is usable. Export them again.")
-    aligner = Aligner(scan, decoded, settings)
-    try:
-        aligner.placed()
-    except MisalignedError as error:
-        scene.problems.append(str(error))
-    placed = {frame.name: frame for frame in map(aligner.place, decoded)}
-
-    def shot(name: str) -> Shot:
-        return Shot(name, placed[name].load(), WIDTH)
-
-    scene.agreement = {
-        name: Comparison.of(shot(name), each.pose, aligner.renderer).agreement for name, each in placed.items()
-    }
-    ranked = sorted(placed, key=lambda name: np.nan_to_num(scene.agreement[name]))
-    pictured = [ranked[at] for at in evenly_spread(len(ranked), PICTURED)]
-    scene.overlay = out / f"{scene.name}.jpg"
-    write_bytes(
-        scene.overlay, overlay(list(map(shot, pictured)), [placed[name].pose for name in pictured], aligner.renderer)
-    )
+    review = review_frames(scan, frames, settings, most)
+    scene.frames, scene.lost_frames, scene.agreement = review.frames, review.lost, review.agreement
+    scene.problems += review.problems
+    if review.overlay:
+        scene.overlay = out / f"{scene.name}.jpg"
+        write_bytes(scene.overlay, review.overlay)

@@ -8,7 +8,8 @@ from typing import Any
 from pipeline.errors import InputError
 from pipeline.geometry.boxes import Box
 from pipeline.lifting.catalogue import EncoderSpec
-from pipeline.records import Array, Regions
+from pipeline.records import Array
+from pipeline.records.regions import Regions
 from pipeline.report.pages import render
 from pipeline.report.viewer import Layer, coverage_layer, deck_gl, object_layer, pack_scene
 from pipeline.settings.validation import validated
@@ -39,7 +40,6 @@ class Index:
     regions: Regions
     rivals: list[str]
     embedding: Array  # (rivals, C)
-    region: Array  # of each point
     heat: Array | None = None  # (classes, regions), for the first HEATS
 
 
@@ -75,7 +75,7 @@ class Display:
     def save(self, folder: Path) -> None:
         arrays, notes = dict(vars(self.cloud)), {"facts": asdict(self.facts)}
         if index := self.index:
-            arrays |= vars(index.regions) | {"embedding": index.embedding, "region": index.region}
+            arrays |= vars(index.regions) | {"embedding": index.embedding}
             arrays |= {} if index.heat is None else {"heat": index.heat}
             notes["index"] = {"encoder": asdict(index.encoder), "rivals": index.rivals}
         write_arrays(folder / FEATURES, arrays, notes, compress=("label", "instance", "views"))
@@ -93,7 +93,7 @@ class Display:
         if stored := notes.get("index"):
             encoder, parts = (
                 validated(EncoderSpec, stored["encoder"], FEATURES),
-                map(arrays.get, ("embedding", "region", "heat")),
+                map(arrays.get, ("embedding", "heat")),
             )
             index = Index(encoder, record(Regions), stored["rivals"], *parts)  # type: ignore[arg-type]
         return Display(validated(Facts, notes["facts"], FEATURES), record(Cloud), index)
@@ -111,7 +111,7 @@ class Display:
         if index is not None:
             own = () if index.heat is None else index.heat
             heats += [(f"Heat: {name}", heat) for name, heat in zip(facts.classes, own, strict=False)]
-            layers += [Layer(title, "ramp", heat, ("no match", "match"), index.region) for title, heat in heats]
+            layers += [Layer(title, "ramp", heat, ("no match", "match"), index.regions.region) for title, heat in heats]
         viewer = {
             "scenes": [pack_scene(facts.title, cloud.xyz, layers)],
             "panes": [heats[0][0] if asked else "Classes"],

@@ -17,8 +17,10 @@ from pipeline.geometry.poses import is_rigid, to_opencv
 from pipeline.lifting.comparison import Shot
 from pipeline.lifting.views import placed_frames
 from pipeline.progress import progress
-from pipeline.records import Array, Camera, Frame, Scan, View
-from pipeline.settings.schema import FrameSettings, ScanSettings
+from pipeline.records import Array
+from pipeline.records.scans import Scan
+from pipeline.records.views import Camera, Frame, View
+from pipeline.settings.datasets import FrameSettings, ScanSettings
 from pipeline.settings.validation import validated
 
 FUSED_FRAMES = 300
@@ -57,8 +59,7 @@ def read_inputs(scan: Path | None, frames: Path | None, conventions: Conventions
         file = _fused(frames, recorded, metres_in(settings.units), conventions.frames, overlay)
     else:
         raise InputError("Name a scan, or RGB-D frames with --frames, or both.")
-    poses = _poses(recorded or [], conventions.frames)
-    return Inputs(file, tidied(file, settings, -poses[:, :3, 1].mean(0) if len(poses) else None), recorded)
+    return Inputs(file, tidied(file, settings, recorded or (), conventions.frames), recorded)
 
 
 def scan_and_frames(path: Path | None, frames: Path | None) -> tuple[Path | None, Path | None]:

@@ -20,16 +20,21 @@ from pipeline.geometry.sampling import is_coarse, sample_evenly, sample_points
 from pipeline.geometry.upright import Patches
 from pipeline.inference.card import read_card
 from pipeline.inference.predictor import Predictor
-from pipeline.inference.scene import Scene
 from pipeline.lifting.catalogue import EncoderSpec, encoder_named
 from pipeline.lifting.encoders import Encoder
 from pipeline.lifting.projection import colours_seen, link_points
 from pipeline.lifting.text import TextEncoder
 from pipeline.lifting.views import choose_views, placed_frames
-from pipeline.records import MAX_POINTS, Array, Links, Points, Prediction, Regions, Scan, View
-from pipeline.settings.schema import MAX_VIEWS, Experiment, ProjectionSettings, ViewSettings
+from pipeline.records.regions import Regions
+from pipeline.records.scans import MAX_POINTS, Points, Scan
+from pipeline.records.views import Links, View
+from pipeline.settings.experiment import Experiment
+from pipeline.settings.preparation import MAX_VIEWS, ProjectionSettings, ViewSettings
+from pipeline.settings.words import WordsSettings
+from pipeline.words.labelling import label_by_words
 from pipeline.words.matching import Words, everyday_words, match
 from pipeline.words.regions import describe_regions
+from pipeline.words.text_maps import text_maps
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +59,6 @@ class _Described:
     points: Points
     links: Links
     regions: Regions
-    region: Array  # of each point
     text: TextEncoder
 
 
@@ -72,18 +76,10 @@ class Labeller:
     def by_words(self, names: list[str], spec: EncoderSpec) -> Labelled:
         described = self._describe(spec)
         words, everyday = Words.of(names, described.text), everyday_words(described.text)
-        found, region = match(described.regions, words, everyday), described.region
-        is_object = np.logical_not(words.structure[found.stretch_label].any(1))
-        instance = np.append(0, is_object.cumsum() * is_object).astype(np.int32)[found.stretch]
-        prediction = Prediction(
-            found.label[region, None],
-            found.confidence[region],
-            instance[region],
-            found.stretch_label[is_object],
-            found.stretch_score[is_object],
-        )
+        prediction = label_by_words(described.regions, words, everyday, WordsSettings())
+        found = match(described.regions, words, everyday)
         others = everyday + words
-        index = Index(spec, described.regions, others.names, others.embedding, region, found.heat[:HEATS])
+        index = Index(spec, described.regions, others.names, others.embedding, found.heat[:HEATS])
         return Labelled(self.file, self.scan, names, described.points, described.links.count, prediction, index)
 
     def by_model(self, model: TrainedModel, spec: EncoderSpec, searchable: bool) -> Labelled:
@@ -96,13 +92,12 @@ class Labeller:
             maps = Encoder(encoder_named(settings.encoder.name), self.backend).encode([view.image for view in views])
         normals = estimate_normals(scan, points, settings.normals.neighbours)
         blocks = make_blocks(points.xyz, settings.blocks)
-        scene = Scene(points, normals, links, blocks, maps, views, cut_size=settings.model.cut_size)
-        prediction, index = model.predictor.predict_points(scene), None
+        prediction, index = model.predictor.predict_prepared(points, normals, links, blocks, maps, views), None
         if searchable:
             described = self._describe(spec)
-            region = described.region[tree_of(described.points.xyz).query(points.xyz)[1]]
+            region = described.regions.region[tree_of(described.points.xyz).query(points.xyz)[1]]
             everyday = everyday_words(described.text)
-            index = Index(spec, described.regions, everyday.names, everyday.embedding, region)
+            index = Index(spec, replace(described.regions, region=region), everyday.names, everyday.embedding)
         return Labelled(self.file, scan, model.predictor.labels.names, points, links.count, prediction, index)
 
     def _require_surfaces(self) -> None:
@@ -119,8 +114,8 @@ class Labeller:
 
     def _describe(self, spec: EncoderSpec) -> _Described:
         points, views, links = self._even
-        regions, region = describe_regions(points, views, links, Encoder(spec, self.backend))
-        return _Described(points, links, regions, region, TextEncoder(spec, self.backend))
+        regions = describe_regions(points, links, text_maps(views, Encoder(spec, self.backend), WordsSettings.patches))
+        return _Described(points, links, regions, TextEncoder(spec, self.backend))
 
     @cached_property
     def _even(self) -> tuple[Points, list[View], Links]:

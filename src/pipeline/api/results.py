@@ -14,7 +14,10 @@ from pipeline.datasets.scans.base import ScanFile
 from pipeline.errors import InputError, some
 from pipeline.geometry.boxes import fit_box, members_of
 from pipeline.lifting.virtual import plastered
-from pipeline.records import NO_LABEL, Array, Points, Prediction, Scan
+from pipeline.records import Array
+from pipeline.records.labels import NO_LABEL
+from pipeline.records.predictions import Prediction
+from pipeline.records.scans import Points, Scan
 from pipeline.report.viewer import shown_points
 from pipeline.store.files import atomically, write_bytes
 
@@ -102,7 +105,8 @@ class Labelled:
         return Display(
             Facts(self.file.path.name, summary, notes, self.classes, names, objects),
             Cloud(xyz, rgb, found.label, found.instance, views, scan.axes, scan.origin),
-            self.index and replace(self.index, region=self.index.region[point]),
+            self.index
+            and replace(self.index, regions=replace(self.index.regions, region=self.index.regions.region[point])),
         )
 
     def _objects(self, xyz: Array, instance: Array) -> list[Found]:

@@ -36,7 +36,7 @@ def query(folder: str | PathLike[str], text: str) -> list[Match]:
     display.write_page(Path(folder), [(text, found.heat[0])])
     objects = {each.number: each for each in display.facts.objects}
     matches = []
-    for members, score in zip(members_of(found.stretch[index.region]), found.stretch_score, strict=False):
+    for members, score in zip(members_of(found.group[index.regions.region]), found.group_score, strict=False):
         if len(members):
             shares = np.bincount(cloud.instance[members]) / len(members)
             holder = objects.get(int(shares.argmax())) if shares.max() > 0.5 else None

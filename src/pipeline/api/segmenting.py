@@ -6,14 +6,14 @@ from pathlib import Path
 
 from pipeline.api.inputs import Conventions, read_inputs
 from pipeline.api.results import OVERLAY, Segmentation, require_free
-from pipeline.datasets.formats.text import fold, read_list
-from pipeline.errors import InputError, some
+from pipeline.datasets.class_names import class_names
+from pipeline.errors import InputError
 from pipeline.lifting.catalogue import ENCODERS, READS_TEXT
 from pipeline.progress import collected_warnings
-from pipeline.settings.schema import ComputeSettings, FrameSettings
+from pipeline.settings.compute import ComputeSettings
+from pipeline.settings.datasets import FrameSettings
 from pipeline.settings.validation import one_of, validated
 
-MAX_LABELS = 2000
 StrPath = str | PathLike[str]
 
 
@@ -40,7 +40,7 @@ def segment(
     """
     if (labels is None) == (model is None):
         raise InputError('Name either --labels "wall,chair" or --model results/NAME/model.')
-    names, folder = None if labels is None else _names(labels), Path(out)
+    names, folder = None if labels is None else class_names(labels), Path(out)
     spec = ENCODERS[one_of(encoder.lower(), READS_TEXT, "--encoder")]
     conventions = Conventions.of(units, up, poses, depth_scale, min_agreement)
     compute = validated(ComputeSettings, {"device": device}, "")
@@ -60,19 +60,3 @@ def segment(
             labeller.by_words(names or [], spec) if trained is None else labeller.by_model(trained, spec, searchable)
         )
     return labelled.write(folder, notes)
-
-
-def _names(labels: str | Sequence[str]) -> list[str]:
-    if not isinstance(labels, str):
-        given = list(labels)
-    elif labels.lower().endswith(".txt"):
-        given = read_list(Path(labels))
-    else:
-        given = labels.replace("\n", ",").replace(";", ",").split(",")
-    names = [name for each in given if (name := " ".join(each.split()))]
-    if not 0 < len(names) <= MAX_LABELS:
-        raise InputError(f'--labels names {len(names)} classes. Give 1 to {MAX_LABELS:,}, such as "wall,floor,chair".')
-    folded = list(map(fold, names))
-    if repeated := [name for index, name in enumerate(names) if folded.index(folded[index]) != index]:
-        raise InputError(f"--labels names {some(repeated)} more than once. Remove the repeats.")
-    return names

@@ -12,7 +12,7 @@ import typer
 
 from pipeline.cli.common import echo_table, plain_errors
 from pipeline.errors import some
-from pipeline.settings.schema import FrameSettings
+from pipeline.settings.datasets import FrameSettings
 
 if TYPE_CHECKING:
     from pipeline.api.checking import CheckedScene

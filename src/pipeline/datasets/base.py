@@ -8,8 +8,10 @@ from typing import ClassVar
 
 from pipeline.datasets.formats.text import read_list
 from pipeline.errors import InputError, some
-from pipeline.records import Frame, LabelSet, Scan, Truth
-from pipeline.settings.schema import DatasetSettings
+from pipeline.records.labels import LabelSet, Truth
+from pipeline.records.scans import Scan
+from pipeline.records.views import Frame
+from pipeline.settings.datasets import DatasetSettings
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Dataset(ABC):
     how_to_get: ClassVar[str]
     label_sets: ClassVar[tuple[str, ...]]  # the first is the default
     has_photos: ClassVar[bool] = False  # whether a scene without frames hints at an incomplete download
+    has_own_scans: ClassVar[bool] = False  # users' scans, which come in any unit, attitude, density and size
 
     def __init__(self, settings: DatasetSettings) -> None:
         self.settings, self.root = settings, Path(settings.root or "").expanduser()
@@ -71,6 +74,10 @@ class Dataset(ABC):
 
     def is_labelled(self, scene: str) -> bool:
         return all(path.exists() for path in self.files(scene).truth)
+
+    def parsers(self, scene: str, part: str) -> list[str]:
+        """The modules, picked from a table, that read a scene's `scan`, `truth` or `frames`. Keys cover only those."""
+        return []
 
     def describe(self) -> dict[str, object]:
         """Facts for a result's provenance."""

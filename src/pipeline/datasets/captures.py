@@ -12,7 +12,8 @@ from pipeline.datasets.formats.frame_folders import frame_folder_files, read_fra
 from pipeline.datasets.formats.nerfstudio import read_transforms
 from pipeline.datasets.formats.sens import read_sens
 from pipeline.errors import InputError, some
-from pipeline.records import Array, Camera, Frame, Photo
+from pipeline.records import Array
+from pipeline.records.views import Camera, Frame, Photo
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,7 @@ Shots = dict[str, tuple[Array, Camera]]
 class Capture:
     files: list[Path]  # a folder stands for the files in it
     frames: Callable[[], list[Frame]]
+    parser: str = __name__  # the module that reads this layout
 
 
 def find_capture(path: Path) -> Capture | None:

@@ -10,9 +10,13 @@ from pipeline.datasets.captures import LAYOUTS, Capture, find_capture
 from pipeline.datasets.formats.text import fold, read_list
 from pipeline.datasets.scans.base import ScanFile
 from pipeline.datasets.scans.ply import read_header, read_ply
+from pipeline.datasets.scans.readers import parser_of
 from pipeline.datasets.scans.tidying import tidied
 from pipeline.errors import InputError, some
-from pipeline.records import NO_LABEL, Array, Frame, LabelSet, Scan, Truth
+from pipeline.records import Array
+from pipeline.records.labels import NO_LABEL, LabelSet, Truth
+from pipeline.records.scans import Scan
+from pipeline.records.views import Frame
 
 SPLITS = ("train", "val", "test")
 # CloudCompare puts "scalar_" before a field's name, and saves every field as floats, with NaN for no value.
@@ -23,6 +27,7 @@ INSTANCE_PROPERTIES = ("instance", "scalar_instance")
 class Reader(Dataset):
     how_to_get = "A folder dataset is classes.txt beside train/ and val/, each with labelled PLY files."
     label_sets = ("classes",)
+    has_own_scans = True
 
     def label_set(self, name: str) -> LabelSet:
         path = self.root / "classes.txt"
@@ -44,8 +49,15 @@ class Reader(Dataset):
         path, capture = self._path(scene), self._capture(scene)
         return SceneFiles([path], [path], capture.files if capture else None)
 
+    def parsers(self, scene: str, part: str) -> list[str]:
+        if part != "frames":
+            return [parser_of(self._path(scene))]
+        capture = self._capture(scene)
+        return [capture.parser] if capture else []
+
     def scan(self, scene: str) -> Scan:
-        return tidied(read_ply(self._path(scene)), self.settings.scan)
+        own = self.settings.of_scene(scene)
+        return tidied(read_ply(self._path(scene)), own.scan, self.frames(scene), own.frames)
 
     def truth(self, scene: str, labels: LabelSet, vertices: int) -> Truth:
         return stored_truth(read_ply(self._path(scene)), len(labels.names))

@@ -3,7 +3,7 @@
 import csv
 from importlib.resources import files
 
-from pipeline.records import LabelSet
+from pipeline.records.labels import LabelSet
 
 TABLES = {
     "scannet": "scannet20_classes.csv",

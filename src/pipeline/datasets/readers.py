@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.datasets.base import Dataset
-from pipeline.settings.schema import DatasetSettings
+from pipeline.settings.datasets import DatasetSettings
 
 READERS = {
     "scannet": "pipeline.datasets.scannet",

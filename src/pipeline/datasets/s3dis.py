@@ -12,7 +12,10 @@ from pipeline.datasets.base import Dataset, SceneFiles, Split
 from pipeline.datasets.label_sets import benchmark_labels, packaged_lines
 from pipeline.datasets.scans.base import ScanFile
 from pipeline.errors import InputError, reading, some
-from pipeline.records import Array, Frame, LabelSet, Scan, Truth
+from pipeline.records import Array
+from pipeline.records.labels import LabelSet, Truth
+from pipeline.records.scans import Scan
+from pipeline.records.views import Frame
 
 log = logging.getLogger(__name__)
 

@@ -14,7 +14,9 @@ from pipeline.datasets.formats.text import fold, read_table
 from pipeline.datasets.label_sets import benchmark_labels, packaged_lines
 from pipeline.datasets.scans.ply import read_ply
 from pipeline.errors import reading, some
-from pipeline.records import NO_LABEL, Frame, LabelSet, Scan, Truth
+from pipeline.records.labels import NO_LABEL, LabelSet, Truth
+from pipeline.records.scans import Scan
+from pipeline.records.views import Frame
 
 log = logging.getLogger(__name__)
 

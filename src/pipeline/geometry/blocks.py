@@ -6,8 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pipeline.records import Array, Blocks
-from pipeline.settings.schema import BlockSettings
+from pipeline.records import Array
+from pipeline.records.scans import Blocks
+from pipeline.settings.preparation import BlockSettings
 
 CORE_SHARE = 0.6  # of a chunk's budget; the rest is context around the core
 

@@ -7,7 +7,9 @@ import numpy as np
 from pipeline.errors import InputError
 from pipeline.geometry.compiled import compiled
 from pipeline.geometry.poses import unproject, world_to_camera
-from pipeline.records import Array, Camera, Scan
+from pipeline.records import Array
+from pipeline.records.scans import Scan
+from pipeline.records.views import Camera
 
 VOXEL = 0.015  # metres
 TRUNCATION = 4 * VOXEL

@@ -5,7 +5,8 @@ import numpy as np
 from pipeline.geometry.neighbours import describe_neighbourhoods
 from pipeline.geometry.sampling import bounds_of
 from pipeline.geometry.surface import face_normals
-from pipeline.records import Array, Normals, Points, Scan
+from pipeline.records import Array
+from pipeline.records.scans import Normals, Points, Scan
 
 LOWEST_CEILING = 1.8  # metres
 LEVEL = 0.7  # a cosine

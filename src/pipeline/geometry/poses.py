@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from pipeline.records import Array, Camera
+from pipeline.records import Array
+from pipeline.records.views import Camera
 
 
 def is_rigid(pose: Array) -> bool:

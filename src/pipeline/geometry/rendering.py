@@ -6,7 +6,9 @@ from pipeline.geometry.compiled import compiled
 from pipeline.geometry.neighbours import describe_neighbourhoods
 from pipeline.geometry.poses import world_to_camera
 from pipeline.geometry.surface import surface_colours
-from pipeline.records import Array, Camera, Scan
+from pipeline.records import Array
+from pipeline.records.scans import Scan
+from pipeline.records.views import Camera
 
 NEAR = 0.05  # metres
 BACKGROUND = 255

@@ -4,8 +4,9 @@ import numpy as np
 
 from pipeline.geometry.neighbours import describe_neighbourhoods, tree_of
 from pipeline.geometry.surface import face_areas, sample_surface
-from pipeline.records import Array, Points, Scan
-from pipeline.settings.schema import SamplingSettings
+from pipeline.records import Array
+from pipeline.records.scans import Points, Scan
+from pipeline.settings.preparation import SamplingSettings
 
 
 def sample_points(scan: Scan, settings: SamplingSettings, neighbours: int) -> Points:

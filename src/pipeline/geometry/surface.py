@@ -4,7 +4,8 @@ import numpy as np
 
 from pipeline.errors import InputError
 from pipeline.geometry.compiled import compiled
-from pipeline.records import MAX_POINTS, Array, Scan
+from pipeline.records import Array
+from pipeline.records.scans import MAX_POINTS, Scan
 
 
 def face_normals(scan: Scan) -> Array:

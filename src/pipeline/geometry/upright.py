@@ -10,7 +10,8 @@ import numpy as np
 
 from pipeline.geometry.neighbours import area_of_points, describe_neighbourhoods
 from pipeline.geometry.surface import draw_on_faces, face_normals, surface_positions
-from pipeline.records import Array, Scan
+from pipeline.records import Array
+from pipeline.records.scans import Scan
 
 SAMPLES = 20_000
 NEIGHBOURS = 12

@@ -11,7 +11,9 @@ from pipeline.geometry.neighbours import describe_neighbourhoods
 from pipeline.geometry.poses import look_at, rays_of
 from pipeline.geometry.sampling import bounds_of
 from pipeline.geometry.surface import sample_surface
-from pipeline.records import Array, Camera, Scan
+from pipeline.records import Array
+from pipeline.records.scans import Scan
+from pipeline.records.views import Camera
 
 CELL = 0.1  # metres, in a room; a smaller scan has smaller cells
 CELLS_ALONG = 24  # at least

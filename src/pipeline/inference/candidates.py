@@ -15,7 +15,7 @@ from pipeline.geometry.graphs import connected, near_pairs, root_of
 from pipeline.geometry.sampling import one_per_cell
 from pipeline.inference.voting import RANKS, Votes
 from pipeline.records import Array
-from pipeline.settings.schema import GroupingSettings
+from pipeline.settings.models import GroupingSettings
 
 TOLERANCES = (0.6, 0.75, 0.9, 1.1, 1.35, 1.7)
 # Two parts of one object predict centres much closer together than they are themselves; two objects do not. So centres

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.errors import reading
-from pipeline.records import LabelSet
-from pipeline.settings.schema import Experiment
+from pipeline.records.labels import LabelSet
+from pipeline.settings.experiment import Experiment
 from pipeline.settings.validation import experiment_from, validated
 from pipeline.store.files import FORMAT_VERSION, require_version, write_json
 

@@ -8,7 +8,7 @@ import numpy as np
 from pipeline.inference.candidates import Candidates, find_candidates
 from pipeline.inference.voting import Votes
 from pipeline.records import Array
-from pipeline.settings.schema import GroupingSettings
+from pipeline.settings.models import GroupingSettings
 
 SMALL_MASKS = 6  # a mask of this many times `min_points` has its score halved, as small ones are often scraps
 

@@ -1,6 +1,7 @@
 """A network with all that it needs to label a prepared scene."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,8 +20,11 @@ from pipeline.inference.turning import Turning
 from pipeline.inference.voting import vote
 from pipeline.inference.weights import read_weights
 from pipeline.models import build_model
-from pipeline.records import LabelSet, Prediction
-from pipeline.settings.schema import GroupingSettings, ModelSettings, VotingSettings
+from pipeline.records.labels import LabelSet
+from pipeline.records.predictions import Prediction
+from pipeline.records.scans import Blocks, Normals, Points
+from pipeline.records.views import Links, PatchMaps, View
+from pipeline.settings.models import GroupingSettings, ModelSettings, VotingSettings
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +56,18 @@ class Predictor:
             else:
                 log.warning("The model in %s has no learned scores, so its objects are scored by rule.", folder)
         return Predictor(network.for_inference(backend), model, card.labels, grouping, backend, voting, ranker)
+
+    def predict_prepared(
+        self,
+        points: Points,
+        normals: Normals,
+        links: Links,
+        blocks: Blocks,
+        maps: PatchMaps | None,
+        views: Sequence[View],
+    ) -> Prediction:
+        """A row for each point."""
+        return self.predict_points(Scene(points, normals, links, blocks, maps, views, cut_size=self.settings.cut_size))
 
     def predict(self, scene: Scene) -> Prediction:
         """Each of the scan's vertices takes the result of its nearest point."""

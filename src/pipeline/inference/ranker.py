@@ -8,7 +8,7 @@ from scipy import sparse, special
 from pipeline.inference.candidates import Candidates, cue_gaps
 from pipeline.inference.grouping import scores_by_rule
 from pipeline.records import Array
-from pipeline.settings.schema import GroupingSettings
+from pipeline.settings.models import GroupingSettings
 
 MOST_SPREADS = 3  # past which a measure is clipped, so that no product runs away on an unusual mask
 PRODUCT_SCALE = 0.3

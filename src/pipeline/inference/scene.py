@@ -8,7 +8,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from pipeline.lifting.images import resized_pixels
-from pipeline.records import UV_STEPS, Array, Blocks, Links, Normals, PatchMaps, Points, Sample, Truth, View
+from pipeline.records import Array
+from pipeline.records.labels import Truth
+from pipeline.records.samples import Sample
+from pipeline.records.scans import Blocks, Normals, Points
+from pipeline.records.views import UV_STEPS, Links, PatchMaps, View
 from pipeline.store.artifacts import load, load_views
 
 KINDS = {"points": Points, "normals": Normals, "links": Links, "blocks": Blocks, "maps": PatchMaps, "truth": Truth}

@@ -8,7 +8,8 @@ from scipy.spatial.transform import Rotation
 from torch import nn
 
 from pipeline.models.base import ObjectCues, Output
-from pipeline.records import Array, Sample
+from pipeline.records import Array
+from pipeline.records.samples import Sample
 
 GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))  # so that no two turns share a voxel grid
 

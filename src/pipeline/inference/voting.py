@@ -9,7 +9,9 @@ import torch
 from pipeline.devices import Backend
 from pipeline.inference.scene import Scene
 from pipeline.models.base import Output
-from pipeline.records import Array, Blocks, Sample
+from pipeline.records import Array
+from pipeline.records.samples import Sample
+from pipeline.records.scans import Blocks
 
 RANKS = 3
 BATCH_POINTS = 16_384  # small groups are run together up to this many points

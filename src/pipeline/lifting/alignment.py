@@ -13,8 +13,10 @@ from pipeline.geometry.rendering import Renderer
 from pipeline.geometry.sampling import evenly_spread
 from pipeline.lifting.comparison import Comparison, Shot, overlay
 from pipeline.lifting.images import to_millimetres
-from pipeline.records import Array, Frame, Photo, Scan, View
-from pipeline.settings.schema import Convention, FrameSettings
+from pipeline.records import Array
+from pipeline.records.scans import Scan
+from pipeline.records.views import Frame, Photo, View
+from pipeline.settings.datasets import Convention, FrameSettings
 
 WIDTH = 64  # pixels across a comparison
 TESTED_FRAMES = 8

@@ -10,7 +10,8 @@ from PIL import Image, ImageDraw
 from pipeline.geometry.rendering import Renderer
 from pipeline.lifting.images import resized_pixels, to_jpeg
 from pipeline.lifting.visibility import pinhole_over, pixels_under
-from pipeline.records import Array, Camera, Photo, View
+from pipeline.records import Array
+from pipeline.records.views import Camera, Photo, View
 
 WITHIN, WITHIN_PER_METRE = 0.1, 0.02  # metres between measured and rendered depth that still agree
 MIN_OVERLAP = 0.05  # of an image; with less, it says nothing

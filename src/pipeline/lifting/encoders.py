@@ -16,7 +16,8 @@ from pipeline.lifting import clip
 from pipeline.lifting.catalogue import EncoderSpec
 from pipeline.lifting.images import resized_pixels
 from pipeline.lifting.weights import published_file
-from pipeline.records import Array, PatchMaps
+from pipeline.records import Array
+from pipeline.records.views import PatchMaps
 
 BATCH_PIXELS = {"cpu": 250_000, "cuda": 8_000_000}
 

@@ -8,8 +8,9 @@ import numpy as np
 from pipeline.geometry.compiled import compiled
 from pipeline.lifting.images import open_image
 from pipeline.lifting.visibility import sight
-from pipeline.records import UV_STEPS, Array, Links, View
-from pipeline.settings.schema import ProjectionSettings
+from pipeline.records import Array
+from pipeline.records.views import UV_STEPS, Links, View
+from pipeline.settings.preparation import ProjectionSettings
 
 
 def link_points(xyz: Array, views: Sequence[View], settings: ProjectionSettings, threads: int = 1) -> Links:

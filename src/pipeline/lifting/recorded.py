@@ -14,8 +14,10 @@ from pipeline.geometry.sampling import evenly_spread
 from pipeline.geometry.viewpoints import cover_greedily
 from pipeline.lifting.images import to_millimetres
 from pipeline.lifting.visibility import pinhole_over, pixels_under, seen_by
-from pipeline.records import Array, Frame, Scan, View
-from pipeline.settings.schema import ViewSettings
+from pipeline.records import Array
+from pipeline.records.scans import Scan
+from pipeline.records.views import Frame, View
+from pipeline.settings.preparation import ViewSettings
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,10 @@ from pipeline.errors import InputError
 from pipeline.lifting.alignment import Aligner, MisalignedError
 from pipeline.lifting.recorded import Selection, select_recorded
 from pipeline.lifting.virtual import render_virtual
-from pipeline.records import Frame, Scan
-from pipeline.settings.schema import FrameSettings, ViewSettings
+from pipeline.records.scans import Scan
+from pipeline.records.views import Frame
+from pipeline.settings.datasets import FrameSettings
+from pipeline.settings.preparation import ViewSettings
 from pipeline.store.files import write_bytes
 
 

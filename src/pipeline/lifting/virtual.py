@@ -19,8 +19,10 @@ from pipeline.lifting.images import to_jpeg, to_millimetres
 from pipeline.lifting.recorded import COVERAGE_TOLERANCE, Selection, coverage_sample
 from pipeline.lifting.visibility import seen_by
 from pipeline.progress import progress
-from pipeline.records import Array, Camera, Scan, View
-from pipeline.settings.schema import MAX_VIEWS, ViewSettings
+from pipeline.records import Array
+from pipeline.records.scans import Scan
+from pipeline.records.views import Camera, View
+from pipeline.settings.preparation import MAX_VIEWS, ViewSettings
 
 RING_CAMERA = Camera(200.0, 200.0, 223.5, 223.5, 448, 448)  # 96 degrees
 FREE_CAMERA = Camera(400.0, 400.0, 287.5, 215.5, 576, 432)  # 71 degrees across

@@ -6,7 +6,8 @@ import numpy as np
 
 from pipeline.geometry.compiled import compiled
 from pipeline.geometry.poses import rays_of, world_to_camera
-from pipeline.records import UV_STEPS, Array, Camera, View
+from pipeline.records import Array
+from pipeline.records.views import UV_STEPS, Camera, View
 
 LENSES = ("pinhole", "opencv", "fisheye")
 Parameters = tuple[float, ...]

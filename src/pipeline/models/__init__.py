@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from pipeline.settings.schema import ModelSettings
+from pipeline.settings.models import ModelSettings
 
 if TYPE_CHECKING:
     from pipeline.models.base import BaseNetwork

@@ -10,7 +10,9 @@ from torch import Tensor, nn
 from pipeline.devices import Backend
 from pipeline.ops.dense import Linear, compute_dtype
 from pipeline.ops.transfer import sent
-from pipeline.records import Array, Links, Sample
+from pipeline.records import Array
+from pipeline.records.samples import Sample
+from pipeline.records.views import Links
 
 Record = TypeVar("Record", Sample, Links)
 

@@ -16,8 +16,8 @@ from pipeline.models.base import BaseNetwork, Output, joined
 from pipeline.ops.dense import Linear
 from pipeline.ops.edge_conv import edge_conv, nearest_neighbours
 from pipeline.ops.lift import DeviceLinks, lift_points
-from pipeline.records import Sample
-from pipeline.settings.schema import GacnetSettings
+from pipeline.records.samples import Sample
+from pipeline.settings.models import GacnetSettings
 
 IMAGE_WIDTH = 128
 BACKBONE = ENCODERS["mobilenetv3"]

@@ -9,8 +9,9 @@ from torch.nn import functional as F
 
 from pipeline.models.base import ObjectCues, Output, joined
 from pipeline.models.heads import OFFSET_VOXELS
-from pipeline.records import NO_LABEL, Sample
-from pipeline.settings.schema import LossSettings
+from pipeline.records.labels import NO_LABEL
+from pipeline.records.samples import Sample
+from pipeline.settings.models import LossSettings
 
 TERMS = "cross_entropy", "lovasz", "prototype", "objectness", "offset", "embedding"
 PULL_MARGIN, PUSH_MARGIN, CENTRE_PENALTY = 0.5, 1.5, 0.001

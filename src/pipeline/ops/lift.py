@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from pipeline.ops.kernels import kernels_for
 from pipeline.ops.transfer import sent
 from pipeline.ops.voxels import starts_of
-from pipeline.records import UV_STEPS, Links
+from pipeline.records.views import UV_STEPS, Links
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from pipeline.errors import reading
 from pipeline.planning.code import keep_snapshot, snapshot_name
-from pipeline.settings.schema import ComputeSettings
+from pipeline.settings.compute import ComputeSettings
 from pipeline.settings.validation import validated
 from pipeline.store.files import write_json
 

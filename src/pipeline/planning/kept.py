@@ -8,7 +8,7 @@ from typing import Any
 from pipeline.errors import InputError, reading
 from pipeline.inference.card import CARD, HISTORY, WEIGHTS, read_card
 from pipeline.planning.jobs import plain
-from pipeline.settings.schema import AFTER_TRAINING, Experiment
+from pipeline.settings.experiment import AFTER_TRAINING, Experiment
 from pipeline.store.files import atomically
 from pipeline.store.fingerprints import Fingerprints
 from pipeline.store.runs import find_run

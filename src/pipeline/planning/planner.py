@@ -18,7 +18,7 @@ from pipeline.planning.kept import KeptModel
 from pipeline.planning.run import Run, code_of
 from pipeline.planning.source import Source
 from pipeline.settings.config import load_config
-from pipeline.settings.schema import Experiment
+from pipeline.settings.experiment import Experiment
 from pipeline.settings.validation import experiment_from, one_of
 from pipeline.store.files import atomically
 from pipeline.store.fingerprints import Fingerprints, digest

@@ -17,7 +17,7 @@ from pipeline.planning.source import Source
 from pipeline.planning.steps import STEPS, model_inputs
 from pipeline.progress import progress
 from pipeline.settings.config import Config
-from pipeline.settings.schema import AFTER_TRAINING, Experiment
+from pipeline.settings.experiment import AFTER_TRAINING, Experiment
 from pipeline.settings.validation import one_of
 from pipeline.store.fingerprints import digest
 
@@ -64,7 +64,7 @@ class Run:
             "pipeline.training.monitor",
             *(() if stopping else ("pipeline.training.stopping",)),
         )
-        code = code_of("train", self._model_module, without=without)
+        code = code_of("train", *self.experiment.model_modules, without=without)
         sections = "sampling", "normals", "views", "projection", "blocks", "model", "losses", "training"
         settings = {name: getattr(experiment, name) for name in sections + ("encoder",) * experiment.model.uses_maps}
         if experiment.start_from is not None:
@@ -74,7 +74,7 @@ class Run:
         schedule = experiment.training if stopping else replace(experiment.training, validations=0, patience=None)
         key = digest(plain([code.digest, settings | {"training": schedule}, self.labels, items]))
         items += self._items(monitored, kinds, "monitor")
-        weights = "mobilenetv3" if experiment.model.cut_size and not experiment.start_from else None
+        weights = "mobilenetv3" if experiment.model.uses_views and not experiment.start_from else None
         context = {"experiment": self.name, "grouping": experiment.grouping}
         return self._add(
             "train", code, settings | {"labels": self.labels}, items, [f"train/{key}/model"], context, weights
@@ -83,7 +83,7 @@ class Run:
     @cached_property
     def _scoring(self) -> Job:
         """Apart from training, so that other grouping settings train no network again."""
-        model, code = {"model": self.training.outputs[0]}, code_of("fit_scores", self._model_module)
+        model, code = {"model": self.training.outputs[0]}, code_of("fit_scores", *self.experiment.model_modules)
         items = [Item(item.scene, item.artifacts | model) for item in self.training.items if item.role == "train"]
         settings = {"grouping": replace(self.experiment.grouping, nms_iou=0)}  # which only applies afterwards
         return self._add(
@@ -109,7 +109,7 @@ class Run:
         model, kinds = self.model, model_inputs(self.experiment)
         self._prepare(scenes, kinds, labelled=False)
         code, settings = (
-            code_of("predict", self._model_module),
+            code_of("predict", *self.experiment.model_modules),
             plain({name: getattr(self.experiment, name) for name in AFTER_TRAINING}),
         )
         found = []
@@ -133,10 +133,6 @@ class Run:
         items = [Item(a.scene, a.artifacts | b.artifacts | model) for a, b in zip(predicted, known, strict=True)]
         code = code_of("evaluate")
         return self._add("evaluate", code, {}, items, [f"scores/{digest(plain([code.digest, items]))}.parquet"])
-
-    @property
-    def _model_module(self) -> str:
-        return f"pipeline.models.{self.experiment.model.name}"
 
     def _prepare(self, scenes: list[str], kinds: Iterable[str], labelled: bool = True) -> None:
         wanted = set(kinds)

@@ -6,7 +6,7 @@ from functools import cache
 from pipeline.datasets.base import Split
 from pipeline.datasets.readers import READERS, open_dataset
 from pipeline.errors import InputError, some
-from pipeline.settings.schema import DatasetSettings
+from pipeline.settings.datasets import DatasetSettings
 from pipeline.store.fingerprints import Fingerprints, digest
 
 log = logging.getLogger(__name__)

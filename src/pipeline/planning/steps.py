@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from pipeline.settings.schema import Experiment
+from pipeline.settings.experiment import Experiment
 
 
 @dataclass(frozen=True)
@@ -33,5 +33,5 @@ STEPS = {
 
 def model_inputs(experiment: Experiment) -> tuple[str, ...]:
     """The kinds of artifact that training and prediction both read."""
-    images = ("maps",) if experiment.model.uses_maps else ("views",) if experiment.model.cut_size else ()
+    images = ("maps",) if experiment.model.uses_maps else ("views",) if experiment.model.uses_views else ()
     return "points", "normals", "links", "blocks", *images

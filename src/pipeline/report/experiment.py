@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.records import NO_LABEL, LabelSet, Links, Points, Prediction, Truth
+from pipeline.records.labels import NO_LABEL, LabelSet, Truth
+from pipeline.records.predictions import Prediction
+from pipeline.records.scans import Points
+from pipeline.records.views import Links
 from pipeline.report.charts import embedded, new_figure
 from pipeline.report.pages import render
 from pipeline.report.viewer import Layer, coverage_layer, deck_gl, object_layer, pack_scene, shown_points

@@ -12,7 +12,8 @@ import numpy as np
 from pipeline.datasets.formats.text import Readable, read_integers, read_json, read_text
 from pipeline.errors import InputError, reading, some
 from pipeline.progress import progress
-from pipeline.records import NO_LABEL, Array, LabelSet, Truth
+from pipeline.records import Array
+from pipeline.records.labels import NO_LABEL, LabelSet, Truth
 from pipeline.scoring.instance import Mask
 from pipeline.scoring.scorer import Scorer
 

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from pipeline.geometry.boxes import members_of
-from pipeline.records import NO_LABEL, Array, LabelSet, Prediction, Truth
+from pipeline.records import Array
+from pipeline.records.labels import NO_LABEL, LabelSet, Truth
+from pipeline.records.predictions import Prediction
 from pipeline.scoring.semantic import group_means, mean
 
 # The comparison is strict, so the rounding of arange (0.7500000000000002) is part of the rule. 0.95 is left out.

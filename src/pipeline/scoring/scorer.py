@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.records import Array, LabelSet, Prediction, Truth
+from pipeline.records import Array
+from pipeline.records.labels import LabelSet, Truth
+from pipeline.records.predictions import Prediction
 from pipeline.scoring.instance import InstanceScorer, masks_of
 from pipeline.scoring.semantic import confusion, per_class, semantic_scores
 

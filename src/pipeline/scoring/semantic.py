@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.records import NO_LABEL, Array, LabelSet, Truth
+from pipeline.records import Array
+from pipeline.records.labels import NO_LABEL, LabelSet, Truth
 
 GROUPS = ("head", "common", "tail")
 RARE_SHARE = 0.01  # of the training points

@@ -8,7 +8,9 @@ import pyarrow as pa
 from pyarrow import csv
 
 from pipeline.errors import InputError
-from pipeline.records import Array, LabelSet, Prediction, Truth
+from pipeline.records import Array
+from pipeline.records.labels import LabelSet, Truth
+from pipeline.records.predictions import Prediction
 from pipeline.scoring.benchmark_files import IDS_PER_CLASS
 from pipeline.scoring.instance import MIN_VERTICES, masks_of
 from pipeline.scoring.semantic import scored_vertices

@@ -10,16 +10,11 @@ from typing import Any, get_args
 import yaml
 
 from pipeline.errors import InputError, reading
-from pipeline.settings.schema import (
-    MODEL_SETTINGS,
-    ComputeSettings,
-    DatasetSettings,
-    Experiment,
-    Name,
-    Preset,
-    Section,
-    Study,
-)
+from pipeline.settings.base import Name, Section
+from pipeline.settings.compute import ComputeSettings
+from pipeline.settings.datasets import DatasetSettings
+from pipeline.settings.experiment import Experiment, Preset, Study
+from pipeline.settings.models import MODEL_SETTINGS
 from pipeline.settings.validation import experiment_from, model_kind, one_of, validated
 
 Overlay = dict[str, Any]

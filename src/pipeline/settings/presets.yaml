@@ -1,4 +1,4 @@
-# What each preset changes from the defaults in schema.py, for each model. `cpu` starts from `full`.
+# What each preset changes from the defaults in this folder's modules, for each model. `cpu` starts from `full`.
 crse:
   full: {}
   cpu:

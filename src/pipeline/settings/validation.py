@@ -8,7 +8,8 @@ from typing import Any, TypeVar, get_args, get_origin
 from pydantic import TypeAdapter, ValidationError
 
 from pipeline.errors import InputError
-from pipeline.settings.schema import MODEL_SETTINGS, Experiment, ModelSettings
+from pipeline.settings.experiment import Experiment
+from pipeline.settings.models import MODEL_SETTINGS, ModelSettings
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ from pipeline.devices import choose_backend
 from pipeline.lifting.catalogue import EncoderSpec
 from pipeline.lifting.encoders import Encoder
 from pipeline.planning.jobs import Job
-from pipeline.records import PatchMaps
+from pipeline.records.views import PatchMaps
 from pipeline.stages.running import Work, for_each_scene_with
 from pipeline.store.artifacts import Notes, load_views
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from pipeline.geometry.normals import estimate_normals
 from pipeline.planning.jobs import Job
-from pipeline.records import Normals, Points, Scan
-from pipeline.settings.schema import NormalSettings
+from pipeline.records.scans import Normals, Points, Scan
+from pipeline.settings.preparation import NormalSettings
 from pipeline.stages.running import for_each_scene
 from pipeline.store.artifacts import Notes, load
 

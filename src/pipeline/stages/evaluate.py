@@ -10,7 +10,9 @@ from pipeline.errors import InputError
 from pipeline.inference.card import read_card
 from pipeline.planning.jobs import Job
 from pipeline.progress import progress
-from pipeline.records import Links, Points, Truth
+from pipeline.records.labels import Truth
+from pipeline.records.scans import Points
+from pipeline.records.views import Links
 from pipeline.scoring.scorer import Scorer
 from pipeline.scoring.semantic import averaging_rule, rare_classes, scored_vertices
 from pipeline.stages.running import write_manifest

@@ -9,7 +9,7 @@ from pipeline.inference.card import HISTORY, read_card
 from pipeline.inference.predictor import Predictor
 from pipeline.inference.weights import read_weights, write_model
 from pipeline.planning.jobs import Job
-from pipeline.settings.schema import GroupingSettings
+from pipeline.settings.models import GroupingSettings
 from pipeline.stages.running import write_manifest
 from pipeline.store.files import atomically
 from pipeline.training.batches import Batches, SceneCache

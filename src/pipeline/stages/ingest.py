@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from pipeline.planning.jobs import Job
-from pipeline.records import LabelSet, Scan, Truth
+from pipeline.records.labels import LabelSet, Truth
+from pipeline.records.scans import Scan
 from pipeline.stages.running import dataset_of, for_each_scene
 from pipeline.store.artifacts import Notes, load
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from pipeline.geometry.blocks import make_blocks
 from pipeline.planning.jobs import Job
-from pipeline.records import Blocks, Points
-from pipeline.settings.schema import BlockSettings
+from pipeline.records.scans import Blocks, Points
+from pipeline.settings.preparation import BlockSettings
 from pipeline.stages.running import for_each_scene
 from pipeline.store.artifacts import Notes, load
 

@@ -6,8 +6,8 @@ from pipeline.devices import choose_backend
 from pipeline.inference.predictor import Predictor
 from pipeline.inference.scene import Scene
 from pipeline.planning.jobs import Job
-from pipeline.records import Prediction
-from pipeline.settings.schema import GroupingSettings, VotingSettings
+from pipeline.records.predictions import Prediction
+from pipeline.settings.models import GroupingSettings, VotingSettings
 from pipeline.stages.running import Work, for_each_scene_with
 from pipeline.store.artifacts import Notes
 

@@ -4,8 +4,9 @@ from pathlib import Path
 
 from pipeline.lifting.projection import link_points
 from pipeline.planning.jobs import Job
-from pipeline.records import Links, Points
-from pipeline.settings.schema import ProjectionSettings
+from pipeline.records.scans import Points
+from pipeline.records.views import Links
+from pipeline.settings.preparation import ProjectionSettings
 from pipeline.stages.running import for_each_scene_with, job_threads
 from pipeline.store.artifacts import Notes, load, load_views
 

@@ -6,10 +6,12 @@ from pathlib import Path
 
 from pipeline.inference.card import HISTORY, read_card
 from pipeline.planning.jobs import Job
-from pipeline.records import Links, Points, Scan, Truth
+from pipeline.records.labels import Truth
+from pipeline.records.scans import Points, Scan
+from pipeline.records.views import Links
 from pipeline.report.experiment import experiment_page, scored_scene
 from pipeline.report.provenance import record_run, software, stage_costs
-from pipeline.settings.schema import AFTER_TRAINING
+from pipeline.settings.experiment import AFTER_TRAINING
 from pipeline.store.artifacts import load, load_prediction, notes_if_whole, save
 from pipeline.store.files import atomically, write_json
 from pipeline.store.tables import read_table

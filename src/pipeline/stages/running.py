@@ -17,7 +17,7 @@ from pipeline.errors import InputError
 from pipeline.planning.code import code_digest
 from pipeline.planning.jobs import Item, Job, read_job
 from pipeline.progress import progress, start_logging
-from pipeline.settings.schema import DatasetSettings
+from pipeline.settings.datasets import DatasetSettings
 from pipeline.settings.validation import validated
 from pipeline.stages.processes import own_cards, rank
 from pipeline.store.artifacts import Notes, notes_if_whole, save

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from pipeline.geometry.sampling import sample_points
 from pipeline.planning.jobs import Job
-from pipeline.records import Points, Scan
-from pipeline.settings.schema import SamplingSettings
+from pipeline.records.scans import Points, Scan
+from pipeline.settings.preparation import SamplingSettings
 from pipeline.stages.running import for_each_scene
 from pipeline.store.artifacts import Notes, load
 

@@ -4,8 +4,9 @@ from pathlib import Path
 
 from pipeline.lifting.views import choose_views, placed_frames
 from pipeline.planning.jobs import Job
-from pipeline.records import Scan, View
-from pipeline.settings.schema import ViewSettings
+from pipeline.records.scans import Scan
+from pipeline.records.views import View
+from pipeline.settings.preparation import ViewSettings
 from pipeline.stages.running import dataset_of, for_each_scene
 from pipeline.store.artifacts import Notes, load
 

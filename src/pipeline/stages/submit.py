@@ -7,7 +7,8 @@ from pathlib import Path
 
 from pipeline.planning.jobs import Job
 from pipeline.progress import ANNOUNCE, progress
-from pipeline.records import LabelSet, Scan, Truth
+from pipeline.records.labels import LabelSet, Truth
+from pipeline.records.scans import Scan
 from pipeline.scoring.benchmark_files import check_archive
 from pipeline.scoring.submission import submission_files, truth_files
 from pipeline.store.artifacts import load, load_prediction

@@ -18,8 +18,8 @@ from pipeline.models import build_model
 from pipeline.models.losses import Criterion
 from pipeline.planning.jobs import Job
 from pipeline.progress import ANNOUNCE
-from pipeline.records import LabelSet
-from pipeline.settings.schema import MODEL_SETTINGS, GroupingSettings, LossSettings, ModelSettings, TrainingSettings
+from pipeline.records.labels import LabelSet
+from pipeline.settings.models import MODEL_SETTINGS, GroupingSettings, LossSettings, ModelSettings, TrainingSettings
 from pipeline.settings.validation import validated
 from pipeline.stages.processes import deadline, follow_first, helpers, rank, requeue
 from pipeline.stages.running import job_threads, write_manifest

@@ -7,7 +7,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from pipeline.errors import InputError
-from pipeline.records import NO_LABEL, Array, Camera, Prediction, View
+from pipeline.records import Array
+from pipeline.records.labels import NO_LABEL
+from pipeline.records.predictions import Prediction
+from pipeline.records.views import Camera, View
 from pipeline.store.arrays import read_arrays, read_notes, write_arrays
 from pipeline.store.tables import read_table, write_table
 

@@ -6,8 +6,10 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from pipeline.geometry.fields import smooth_field
-from pipeline.records import Array, Sample
-from pipeline.settings.schema import MAX_VIEWS, TrainingSettings
+from pipeline.records import Array
+from pipeline.records.samples import Sample
+from pipeline.settings.models import TrainingSettings
+from pipeline.settings.preparation import MAX_VIEWS
 
 TILT = np.pi / 64
 SCALE = (0.9, 1.1)

@@ -12,8 +12,10 @@ import numpy as np
 
 from pipeline.inference.scene import Scene
 from pipeline.models.base import pinned
-from pipeline.records import NO_LABEL, Array, LabelSet, Sample
-from pipeline.settings.schema import ModelSettings, TrainingSettings
+from pipeline.records import Array
+from pipeline.records.labels import NO_LABEL, LabelSet
+from pipeline.records.samples import Sample
+from pipeline.settings.models import ModelSettings, TrainingSettings
 from pipeline.training.augmentation import augment, randomly_turned
 from pipeline.training.composition import overlaid, pasted
 from pipeline.training.survey import ScenePaths, Survey

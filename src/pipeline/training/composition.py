@@ -6,7 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.geometry.sampling import one_per_cell
-from pipeline.records import Array, Links, Sample
+from pipeline.records import Array
+from pipeline.records.samples import Sample
+from pipeline.records.views import Links
 
 HEADROOM = 2.0  # metres; what is higher is a ceiling, and carries nothing
 HUNG = 0.5  # metres; an object from higher up keeps its height

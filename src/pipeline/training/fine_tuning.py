@@ -9,7 +9,7 @@ from pipeline.inference.card import read_card
 from pipeline.inference.weights import read_weights
 from pipeline.models.base import BaseNetwork
 from pipeline.progress import ANNOUNCE
-from pipeline.records import LabelSet
+from pipeline.records.labels import LabelSet
 
 log = logging.getLogger(__name__)
 

@@ -13,8 +13,8 @@ from torch.nn.parallel import DistributedDataParallel
 
 from pipeline.devices import Backend
 from pipeline.models.losses import TERMS, Criterion
-from pipeline.records import Sample
-from pipeline.settings.schema import TrainingSettings
+from pipeline.records.samples import Sample
+from pipeline.settings.models import TrainingSettings
 from pipeline.training.team import ALONE, Team
 
 MAX_GRADIENT_NORM = 5.0

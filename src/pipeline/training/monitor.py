@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from pipeline.inference.predictor import Predictor
 from pipeline.inference.scene import Scene
-from pipeline.records import LabelSet
+from pipeline.records.labels import LabelSet
 from pipeline.scoring.scorer import Scorer
-from pipeline.settings.schema import GroupingSettings, ModelSettings
+from pipeline.settings.models import GroupingSettings, ModelSettings
 from pipeline.training.checkpoint import Progress
 from pipeline.training.learner import Learner
 from pipeline.training.survey import ScenePaths

@@ -17,8 +17,8 @@ from pipeline.ops.sparse_conv import sparse_conv, sparse_conv_reference
 from pipeline.ops.voxels import Grid
 from pipeline.ops.windows import BINS, SIGNALS, Cut, discrepancy_reference, partition
 from pipeline.progress import ANNOUNCE
-from pipeline.records import Sample
-from pipeline.settings.schema import CrseSettings
+from pipeline.records.samples import Sample
+from pipeline.settings.models import CrseSettings
 from pipeline.training.batches import Batches
 from pipeline.training.learner import Learner
 

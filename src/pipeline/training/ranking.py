@@ -11,7 +11,9 @@ from pipeline.inference.predictor import Predictor
 from pipeline.inference.ranker import Ranker, measure
 from pipeline.inference.voting import vote_once
 from pipeline.progress import progress
-from pipeline.records import NO_LABEL, Array, Sample
+from pipeline.records import Array
+from pipeline.records.labels import NO_LABEL
+from pipeline.records.samples import Sample
 from pipeline.training.batches import Batches
 
 log = logging.getLogger(__name__)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from pipeline.inference.scene import Scene
 from pipeline.inference.voting import vote
-from pipeline.records import LabelSet
+from pipeline.records.labels import LabelSet
 from pipeline.scoring.semantic import confusion, semantic_scores
-from pipeline.settings.schema import ModelSettings
+from pipeline.settings.models import ModelSettings
 from pipeline.training.checkpoint import Progress
 from pipeline.training.learner import Learner
 from pipeline.training.survey import ScenePaths

@@ -7,7 +7,9 @@ import numpy as np
 
 from pipeline.errors import InputError
 from pipeline.progress import progress
-from pipeline.records import NO_LABEL, Array, Blocks, Points, Truth
+from pipeline.records import Array
+from pipeline.records.labels import NO_LABEL, Truth
+from pipeline.records.scans import Blocks, Points
 from pipeline.store.artifacts import load
 
 ScenePaths = Mapping[str, Path]

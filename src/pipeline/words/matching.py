@@ -13,7 +13,9 @@ import numpy as np
 
 from pipeline.geometry.graphs import connected
 from pipeline.lifting.text import TextEncoder
-from pipeline.records import NO_LABEL, Array, Regions
+from pipeline.records import Array
+from pipeline.records.labels import NO_LABEL
+from pipeline.records.regions import Regions
 
 LOGIT_SCALE = 100  # CLIP's own
 SYNONYM = 0.5  # the cosine, about the everyday words' mean, from which a word is no rival
@@ -48,14 +50,14 @@ class Words:
 
 @dataclass(frozen=True)
 class Matches:
-    """For each of S regions, and for each of the stretches that they form, best first."""
+    """For each of S regions, and for each of the groups that they form, best first."""
 
     label: Array  # (S,) or NO_LABEL
     confidence: Array  # (S,)
     heat: Array  # (names, S) uint8: 128 where a word is level with its best rival
-    stretch: Array  # (S,) 0 for none
-    stretch_label: Array
-    stretch_score: Array
+    group: Array  # (S,) 0 for none
+    group_label: Array
+    group_score: Array
 
 
 def everyday_words(encoder: TextEncoder) -> Words:
@@ -71,23 +73,23 @@ def match(regions: Regions, wanted: Words, others: Words) -> Matches:
     known, lead = regions.feature.any(1), logits.max(1) - rival
     label = np.where(known & (lead > -HEAD_START), logits.argmax(1), NO_LABEL)
 
-    roots, stretch = np.unique(connected(regions.pairs, label), return_inverse=True)
-    evidence = np.bincount(stretch, regions.size * lead.clip(0, MOST_PER_POINT))
+    roots, group = np.unique(connected(regions.pairs, label), return_inverse=True)
+    evidence = np.bincount(group, regions.size * lead.clip(0, MOST_PER_POINT))
     kept = (label[roots] != NO_LABEL) & (evidence >= min(EVIDENCE, regions.size.sum() / 20))
-    confidence = kept[stretch] / (np.exp(logits - logits.max(1, keepdims=True)).sum(1) + np.exp(-lead.clip(-30)))
-    size = np.bincount(stretch, regions.size)
-    score = np.bincount(stretch, regions.size * confidence) / (size + SMALL_OBJECT)
+    confidence = kept[group] / (np.exp(logits - logits.max(1, keepdims=True)).sum(1) + np.exp(-lead.clip(-30)))
+    size = np.bincount(group, regions.size)
+    score = np.bincount(group, regions.size * confidence) / (size + SMALL_OBJECT)
     ranked = np.argsort(-score, kind="stable")[: kept.sum()]
     number = np.zeros(len(roots), np.int32)
     number[ranked] = 1 + np.arange(len(ranked))
     heat = known * 127.5 * (1 + np.tanh((logits.T - rival) / 3))
     return Matches(
-        label=np.where(kept[stretch], label, NO_LABEL).astype(np.int32),
+        label=np.where(kept[group], label, NO_LABEL).astype(np.int32),
         confidence=confidence.astype(np.float32),
         heat=heat.round().astype(np.uint8),
-        stretch=number[stretch],
-        stretch_label=label[roots[ranked]].astype(np.int32),
-        stretch_score=score[ranked].astype(np.float32),
+        group=number[group],
+        group_label=label[roots[ranked]].astype(np.int32),
+        group_score=score[ranked].astype(np.float32),
     )
 
 

@@ -1,6 +1,5 @@
 """A scan as superpoints with text-aligned features. That is all that labelling by words, or a query, needs of it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,14 +10,13 @@ from pipeline.geometry.graphs import connected, near_pairs
 from pipeline.geometry.neighbours import area_of_points, describe_neighbourhoods, tree_of
 from pipeline.geometry.sampling import one_per_cell
 from pipeline.geometry.superpoints import find_superpoints
-from pipeline.lifting.encoders import Encoder
-from pipeline.lifting.images import resized_pixels
 from pipeline.ops.lift import DeviceLinks, lift
 from pipeline.ops.voxels import Groups
-from pipeline.progress import progress
-from pipeline.records import Array, Links, Points, Regions, View
+from pipeline.records import Array
+from pipeline.records.regions import Regions
+from pipeline.records.scans import Points
+from pipeline.records.views import Links, PatchMaps
 
-PATCHES = 28 * 21  # in an image: three times as many as CLIP was trained with
 NEIGHBOURS = 16
 REACH = 7  # spacings across a gap within one object
 FAR = 15  # spacings from the nearest seen point, past which a region is unknown
@@ -45,8 +43,8 @@ class _Shapes:
     contrast: Array  # (E,) of the colour range
 
 
-def describe_regions(points: Points, views: Sequence[View], links: Links, encoder: Encoder) -> tuple[Regions, Array]:
-    """The regions, and each point's region. The points must be evenly spaced."""
+def describe_regions(points: Points, links: Links, text_maps: PatchMaps) -> Regions:
+    """The points must be evenly spaced."""
     normal, distance = describe_neighbourhoods(points.xyz, NEIGHBOURS, torch.get_num_threads())
     area = area_of_points(np.minimum(distance, 3 * np.median(distance)), NEIGHBOURS)
     spacing = float(np.sqrt(np.median(area))) + 1e-9
@@ -54,7 +52,7 @@ def describe_regions(points: Points, views: Sequence[View], links: Links, encode
     region = find_superpoints(points.xyz, normal, points.rgb, pairs, spacing)
     shapes = _measure(points, normal, area, region, pairs, spacing)
 
-    groups, maps = Groups.by_key(torch.as_tensor(region)), torch.as_tensor(_text_maps(views, encoder))
+    groups, maps = Groups.by_key(torch.as_tensor(region)), torch.as_tensor(text_maps.features)
     features = lift(
         maps, DeviceLinks.of(links, "cpu"), groups.order, groups.start, torch.empty(len(groups), maps.shape[3])
     )
@@ -66,20 +64,8 @@ def describe_regions(points: Points, views: Sequence[View], links: Links, encode
         size=shapes.size,
         structure=_structure(shapes, points.xyz[:, 2]) * (1 if (points.rgb != points.rgb[0]).any() else WITHOUT_COLOUR),
         pairs=_distinct(np.concatenate([shapes.pairs, across_gaps]))[0],
-    ), region
-
-
-def _text_maps(views: Sequence[View], encoder: Encoder) -> Array:
-    """Phones store portrait photos on their side, so each image is turned upright for CLIP, and its map turned back."""
-    camera, maps = views[0].color_camera, []
-    columns = round(np.sqrt(PATCHES * camera.width / camera.height))
-    size = columns * encoder.net.patch, round(PATCHES / columns) * encoder.net.patch
-    for view in progress(views, "Encoding"):
-        right, down, _ = view.pose[2, :3]  # of the world's up, in the camera's axes
-        turns = round(np.arctan2(right, -down) / (np.pi / 2)) if np.hypot(right, down) > 0.3 else 0
-        pixels = np.rot90(resized_pixels(view.image, size), turns).copy()
-        maps.append(np.rot90(encoder.maps(pixels[None], encoder.net.text_aligned)[0], -turns))
-    return np.stack(maps)
+        region=region,
+    )
 
 
 def _distinct(pairs: Array) -> tuple[Array, Array]:

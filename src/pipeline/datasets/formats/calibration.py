@@ -6,7 +6,8 @@ from PIL import Image
 
 from pipeline.errors import InputError
 from pipeline.lifting.images import open_image
-from pipeline.records import Array, Camera
+from pipeline.records import Array
+from pipeline.records.views import Camera
 
 MAX_PHOTO_PIXELS, MAX_DEPTH_PIXELS = 80_000_000, 20_000_000
 MAX_FRAMES = 200_000

@@ -10,7 +10,8 @@ import numpy as np
 from pipeline.datasets.formats.binary import unpack
 from pipeline.datasets.formats.text import read_text
 from pipeline.errors import reading
-from pipeline.records import Array, Camera
+from pipeline.records import Array
+from pipeline.records.views import Camera
 
 # By their numbers in a binary model, with how many parameters each has.
 MODELS = {"SIMPLE_PINHOLE": 3, "PINHOLE": 4, "SIMPLE_RADIAL": 4, "RADIAL": 5, "OPENCV": 8, "OPENCV_FISHEYE": 8}

@@ -21,7 +21,8 @@ from pipeline.datasets.formats.calibration import (
 from pipeline.datasets.formats.text import read_matrix, read_text
 from pipeline.errors import InputError, reading
 from pipeline.lifting.images import to_millimetres
-from pipeline.records import Array, Frame, View
+from pipeline.records import Array
+from pipeline.records.views import Frame, View
 
 PARTS = ("color", "depth", "pose")
 FRAME_FILE = re.compile(r"(?:frame[-_])?(\d+)(?:\.(color|depth|pose))?\.(?:jpe?g|png|pgm|txt)", re.IGNORECASE)

@@ -9,7 +9,8 @@ from pipeline.datasets.formats.colmap import MODELS, lens_camera
 from pipeline.datasets.formats.text import read_json
 from pipeline.errors import reading
 from pipeline.geometry.poses import to_opencv
-from pipeline.records import Array, Camera
+from pipeline.records import Array
+from pipeline.records.views import Camera
 
 
 def read_transforms(path: Path) -> tuple[dict[str, tuple[Array, Camera]], Array | None]:

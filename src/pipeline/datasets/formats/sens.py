@@ -20,7 +20,8 @@ from pipeline.datasets.formats.calibration import (
 )
 from pipeline.errors import reading
 from pipeline.lifting.images import to_jpeg, to_millimetres
-from pipeline.records import Array, Frame, View
+from pipeline.records import Array
+from pipeline.records.views import Frame, View
 
 VERSION = 4
 RAW, ZLIB = 0, 1  # depth codecs; colour is RAW, or a PNG or JPEG file

@@ -13,7 +13,10 @@ from pipeline.datasets.scannetpp.dslr import Dslr
 from pipeline.datasets.scannetpp.iphone import Iphone
 from pipeline.datasets.scans.ply import read_ply
 from pipeline.errors import InputError
-from pipeline.records import NO_LABEL, Array, Frame, LabelSet, Scan, Truth
+from pipeline.records import Array
+from pipeline.records.labels import NO_LABEL, LabelSet, Truth
+from pipeline.records.scans import Scan
+from pipeline.records.views import Frame
 
 OFFICIAL_LISTS = {"train": "nvs_sem_train.txt", "val": "nvs_sem_val.txt", "test": "sem_test.txt"}
 OFFICIAL_HELD_OUT = 50  # scenes in each of val and test; the lists themselves come only with the download

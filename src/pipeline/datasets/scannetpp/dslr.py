@@ -12,7 +12,8 @@ from pipeline.datasets.formats.frame_folders import read_photo
 from pipeline.datasets.formats.nerfstudio import camera_of, pose_of
 from pipeline.datasets.formats.text import read_json
 from pipeline.errors import reading
-from pipeline.records import Array, Camera, Frame, Photo
+from pipeline.records import Array
+from pipeline.records.views import Camera, Frame, Photo
 
 # transforms.json has OpenGL's camera axes, and also swaps and mirrors the world's.
 WORLD_AXES = np.array([[0, 1, 0, 0], [1, 0, 0, 0], [0, 0, -1, 0], [0, 0, 0, 1]])

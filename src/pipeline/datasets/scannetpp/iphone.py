@@ -17,7 +17,8 @@ from pipeline.datasets.formats.frame_folders import read_depth_image, read_photo
 from pipeline.datasets.formats.text import read_json
 from pipeline.errors import reading
 from pipeline.lifting.images import to_jpeg, to_millimetres
-from pipeline.records import Array, Camera, Frame, Photo, View
+from pipeline.records import Array
+from pipeline.records.views import Camera, Frame, Photo, View
 
 VIDEO_SIZE = (1920, 1440)  # what the intrinsics refer to
 DEPTH_SHAPE = (192, 256)

@@ -9,7 +9,8 @@ import numpy as np
 from PIL import Image
 
 from pipeline.errors import InputError, reading
-from pipeline.records import MAX_POINTS, Array, Scan
+from pipeline.records import Array
+from pipeline.records.scans import MAX_POINTS, Scan
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +27,8 @@ class ScanFile:
     faces: Array = field(default_factory=lambda: np.zeros((0, 3), np.int32))
     texture: dict[str, Array] = field(default_factory=dict)  # the fields of `Scan` that `textured` fills
     properties: dict[str, Array] = field(default_factory=dict)  # of the vertices, by lower-case name
+    up: str | None = None  # the axis that the format promises, such as "y" for glTF
+    metres: float | None = None  # in one unit, where the file or its format states it
 
     def __post_init__(self) -> None:
         if not len(self.xyz):

@@ -22,6 +22,11 @@ READERS = {
 MESHES_AND_CLOUDS = set(READERS) - {".csv", ".txt"}  # the suffixes that mean nothing else
 
 
+def parser_of(path: Path) -> str:
+    """The name of the module that reads this kind of file."""
+    return READERS[path.suffix.lower()].__module__
+
+
 def read_scan_file(path: Path) -> ScanFile:
     if not path.is_file():
         raise InputError(f"There is no file {path}. Name a mesh or a point cloud.")

@@ -1,15 +1,18 @@
 """A user's scan as the models expect it: finite, in metres and upright, with the way back to the file's frame."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from pipeline.datasets.scans.base import ScanFile
 from pipeline.errors import InputError, option
+from pipeline.geometry.poses import is_rigid, to_opencv
 from pipeline.geometry.upright import Patches, find_up, turn_upright
-from pipeline.records import Array, Scan
-from pipeline.settings.schema import ScanSettings
+from pipeline.records.scans import Scan
+from pipeline.records.views import Frame
+from pipeline.settings.datasets import FrameSettings, ScanSettings
 
 log = logging.getLogger(__name__)
 
@@ -18,8 +21,13 @@ TALLEST, LONGEST = 15.0, 400.0  # metres: past these, a scan is not taken to be 
 LOWEST_ROOM = 1.0
 
 
-def tidied(file: ScanFile, settings: ScanSettings, camera_up: Array | None = None) -> Scan:
-    """`camera_up` is the mean of the recorded cameras' up vectors, where there are any."""
+def tidied(
+    file: ScanFile, settings: ScanSettings, frames: Sequence[Frame] = (), reading: FrameSettings | None = None
+) -> Scan:
+    """`frames` are the scan's recorded frames, if any, and `reading` says how to read them."""
+    convention = (reading or FrameSettings()).poses
+    poses = np.array([to_opencv(frame.pose, convention) for frame in frames if is_rigid(frame.pose)])
+    camera_up = -poses[:, :3, 1].mean(0) if len(poses) else None
     scan = _finite_part(file)
     patches = Patches.of(scan)
     metres = _metres_in_a_unit(file, patches, settings)

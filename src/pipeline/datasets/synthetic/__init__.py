@@ -7,7 +7,9 @@ from pipeline.datasets.synthetic import furniture
 from pipeline.datasets.synthetic.hard import lookalikes
 from pipeline.datasets.synthetic.hard.sensor import record_room
 from pipeline.datasets.synthetic.rooms import Recording, generate_room, walk_through
-from pipeline.records import Frame, LabelSet, Scan, Truth
+from pipeline.records.labels import LabelSet, Truth
+from pipeline.records.scans import Scan
+from pipeline.records.views import Frame
 
 
 class Reader(Dataset):

@@ -7,7 +7,9 @@ import numpy as np
 
 from pipeline.datasets.synthetic.furniture import Part
 from pipeline.datasets.synthetic.placing import Piece, turning
-from pipeline.records import Array, Scan, Truth
+from pipeline.records import Array
+from pipeline.records.labels import Truth
+from pipeline.records.scans import Scan
 
 WALL_HEIGHT = 2.1
 LIGHT = np.array([0.3, 0.5, 0.81])

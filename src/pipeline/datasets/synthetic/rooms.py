@@ -11,7 +11,10 @@ from pipeline.datasets.synthetic.placing import add_anywhere, how_many, pick_col
 from pipeline.geometry.poses import look_at
 from pipeline.geometry.rendering import Renderer
 from pipeline.lifting.images import to_jpeg, to_millimetres
-from pipeline.records import Array, Camera, Frame, Scan, Truth, View
+from pipeline.records import Array
+from pipeline.records.labels import Truth
+from pipeline.records.scans import Scan
+from pipeline.records.views import Camera, Frame, View
 
 CAMERA = Camera(200.0, 200.0, 159.5, 119.5, 320, 240)
 FRAMES = 48

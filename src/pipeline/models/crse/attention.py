@@ -11,7 +11,7 @@ from pipeline.models.heads import Mlp
 from pipeline.ops.attention import materialised_attention, window_attention
 from pipeline.ops.dense import Linear
 from pipeline.ops.windows import BINS, SIGNALS, Windows
-from pipeline.settings.schema import CrseSettings
+from pipeline.settings.models import CrseSettings
 
 LATENT = 16  # the width that t_Q and t_K share
 INITIAL_COEFFICIENT = 0.5

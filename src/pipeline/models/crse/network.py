@@ -14,8 +14,8 @@ from pipeline.models.heads import InstanceHead, Mlp
 from pipeline.ops.dense import GELU, LayerNorm, Linear
 from pipeline.ops.sparse_conv import sparse_conv, strided_conv, transposed_conv
 from pipeline.ops.windows import Windows
-from pipeline.records import Sample
-from pipeline.settings.schema import CrseSettings
+from pipeline.records.samples import Sample
+from pipeline.settings.models import CrseSettings
 
 
 class Network(BaseNetwork):

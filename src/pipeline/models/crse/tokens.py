@@ -13,8 +13,8 @@ from pipeline.ops.lift import DeviceLinks, lift
 from pipeline.ops.transfer import sent
 from pipeline.ops.voxels import MAX_EXTENT, Grid, Groups
 from pipeline.ops.windows import Cut, Windows, partition
-from pipeline.records import Sample
-from pipeline.settings.schema import CrseSettings
+from pipeline.records.samples import Sample
+from pipeline.settings.models import CrseSettings
 
 
 @dataclass(frozen=True)

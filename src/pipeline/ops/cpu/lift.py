@@ -5,7 +5,8 @@ from numba import prange
 from torch import Tensor
 
 from pipeline.ops.cpu.lanes import LANES, kernel, load, raw, splat, store
-from pipeline.records import UV_STEPS, Array
+from pipeline.records import Array
+from pipeline.records.views import UV_STEPS
 
 CHUNKS = 16
 

@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from pipeline.records import UV_STEPS
+from pipeline.records.views import UV_STEPS
 
 WARPS = 4
 

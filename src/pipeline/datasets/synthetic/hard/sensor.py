@@ -14,7 +14,10 @@ from pipeline.geometry.poses import look_at
 from pipeline.geometry.rendering import Renderer
 from pipeline.lifting.images import to_jpeg, to_millimetres
 from pipeline.lifting.visibility import seen_by
-from pipeline.records import Array, Frame, Scan, Truth, View
+from pipeline.records import Array
+from pipeline.records.labels import Truth
+from pipeline.records.scans import Scan
+from pipeline.records.views import Frame, View
 
 SPACING = 0.04  # metres, as are the next three
 NOISE, DRIFT, DEPTH_NOISE = 0.006, 0.012, 0.003  # the last is at 1 m, and grows with depth
