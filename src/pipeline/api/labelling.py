@@ -123,7 +123,7 @@ class Labeller:
         finest = min(SPACING, self.patches.extents()[2] / POINTS_ALONG)
         points = sample_evenly(self.scan, max(finest, np.sqrt(self.patches.area / MOST_POINTS)))
         count = int(np.clip(self.patches.area / AREA_PER_VIEW, VIEWS, MAX_VIEWS))
-        views = self._views(ViewSettings(count, "coverage"))
+        views = self._views(ViewSettings(count, select="coverage"))
         links = link_points(points.xyz, views, ProjectionSettings(), self.threads)
         if not links.count.any():
             raise InputError(f"No view sees any point of {self.file.path}. Run `scenelift check` on it.")

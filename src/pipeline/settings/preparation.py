@@ -10,7 +10,7 @@ MAX_VIEWS = 1024
 
 @dataclass(frozen=True)
 class SamplingSettings(Section):
-    method: Literal["vertices", "surface"] = "vertices"
+    method: Literal["vertices", "surface", "even"] = "vertices"
     spacing: Positive = 0.02  # metres between surface samples
     keep: Annotated[float, Limits(gt=0, le=1)] = 1.0  # share left after thinning the densest regions
 
@@ -24,6 +24,7 @@ class NormalSettings(Section):
 class ViewSettings(Section):
     count: Annotated[int, Limits(ge=1, le=MAX_VIEWS)] = 32
     select: Literal["uniform", "coverage"] = "uniform"
+    area_per_view: Positive | None = None  # square metres of surface; a large scan then gets more than `count`
     virtual: bool = False  # render views even where frames were recorded
 
 
