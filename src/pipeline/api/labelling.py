@@ -17,7 +17,7 @@ from pipeline.geometry.blocks import make_blocks
 from pipeline.geometry.neighbours import tree_of
 from pipeline.geometry.normals import estimate_normals
 from pipeline.geometry.sampling import is_coarse, sample_evenly, sample_points
-from pipeline.geometry.upright import Patches
+from pipeline.geometry.surfels import Surfels
 from pipeline.inference.card import read_card
 from pipeline.inference.predictor import Predictor
 from pipeline.lifting.catalogue import EncoderSpec, encoder_named
@@ -65,7 +65,7 @@ class _Described:
 class Labeller:
     def __init__(self, inputs: Inputs, conventions: Conventions, out: Path, backend: Backend) -> None:
         self.file, self.scan, self.backend, self.threads = inputs.file, inputs.scan, backend, torch.get_num_threads()
-        self.patches = Patches.of(self.scan)
+        self.surfels = Surfels.of(self.scan)
         self._require_surfaces()
         self.frames = None
         if inputs.frames is not None:
@@ -85,7 +85,7 @@ class Labeller:
     def by_model(self, model: TrainedModel, spec: EncoderSpec, searchable: bool) -> Labelled:
         settings, scan = model.settings, self._coloured_scan
         points = self._model_points(scan, settings)
-        count = settings.views.count * max(1, round(self.patches.area / ROOM_AREA))
+        count = settings.views.count * max(1, round(self.surfels.area / ROOM_AREA))
         views = self._views(replace(settings.views, count=min(count, MAX_VIEWS)))
         links, maps = link_points(points.xyz, views, settings.projection, self.threads), None
         if settings.model.uses_maps:
@@ -102,11 +102,11 @@ class Labeller:
 
     def _require_surfaces(self) -> None:
         path, count = self.file.path, len(self.scan.xyz)
-        if self.patches.from_faces:
+        if self.surfels.from_faces:
             return
         if count < FEWEST_POINTS:
             raise InputError(f"{path} has {count} points and no faces, too few to show anything. Name a whole scan.")
-        if not 0 < (spacing := np.sqrt(self.patches.area / count)) < WIDEST_SPACING:
+        if not 0 < (spacing := np.sqrt(self.surfels.area / count)) < WIDEST_SPACING:
             raise InputError(
                 f"The points of {path} lie about {spacing:.2f} m apart, so they show no indoor surface. "
                 "If they are not in metres, set --units."
@@ -120,9 +120,9 @@ class Labeller:
     @cached_property
     def _even(self) -> tuple[Points, list[View], Links]:
         """Evenly spaced points, and views that cover them."""
-        finest = min(SPACING, self.patches.extents()[2] / POINTS_ALONG)
-        points = sample_evenly(self.scan, max(finest, np.sqrt(self.patches.area / MOST_POINTS)))
-        count = int(np.clip(self.patches.area / AREA_PER_VIEW, VIEWS, MAX_VIEWS))
+        finest = min(SPACING, self.surfels.extents()[2] / POINTS_ALONG)
+        points = sample_evenly(self.scan, max(finest, np.sqrt(self.surfels.area / MOST_POINTS)))
+        count = int(np.clip(self.surfels.area / AREA_PER_VIEW, VIEWS, MAX_VIEWS))
         views = self._views(ViewSettings(count, select="coverage"))
         links = link_points(points.xyz, views, ProjectionSettings(), self.threads)
         if not links.count.any():
@@ -145,9 +145,9 @@ class Labeller:
     def _model_points(self, scan: Scan, settings: Experiment) -> Points:
         """As in training, unless the vertices are far sparser or denser than any that the model can have seen."""
         voxel = settings.model.voxel_size
-        on_surface = settings.sampling.method == "surface" and self.patches.from_faces
+        on_surface = settings.sampling.method == "surface" and self.surfels.from_faces
         if not on_surface and (
-            is_coarse(scan, voxel) or len(scan.xyz) > DENSE * self.patches.area / min(voxel, SPACING) ** 2
+            is_coarse(scan, voxel) or len(scan.xyz) > DENSE * self.surfels.area / min(voxel, SPACING) ** 2
         ):
-            return sample_evenly(scan, max(voxel / 1.5, np.sqrt(self.patches.area / MAX_POINTS * 4)))
+            return sample_evenly(scan, max(voxel / 1.5, np.sqrt(self.surfels.area / MAX_POINTS * 4)))
         return sample_points(scan, settings.sampling, settings.normals.neighbours)

@@ -13,7 +13,7 @@ from pipeline.api.display import FEATURES, PAGE, Cloud, Display, Facts, Found, I
 from pipeline.datasets.scans.base import ScanFile
 from pipeline.errors import InputError, some
 from pipeline.geometry.boxes import fit_box, members_of
-from pipeline.lifting.virtual import plastered
+from pipeline.geometry.shading import shaded
 from pipeline.records import Array
 from pipeline.records.labels import NO_LABEL
 from pipeline.records.predictions import Prediction
@@ -101,7 +101,7 @@ class Labelled:
             f"scan, and {(found.label == NO_LABEL).mean():.0%} of it is unknown."
         )
         names = [self.classes[label] for label in found.object_label]
-        rgb = rgb if (rgb != rgb[0]).any() else plastered(Scan(xyz, rgb)).rgb
+        rgb = rgb if (rgb != rgb[0]).any() else shaded(Scan(xyz, rgb)).rgb
         return Display(
             Facts(self.file.path.name, summary, notes, self.classes, names, objects),
             Cloud(xyz, rgb, found.label, found.instance, views, scan.axes, scan.origin),

@@ -4,17 +4,11 @@ Floors, tables and walls are level or plumb, so a few directions stand out among
 with a floor under everything else, surfaces to sit and work at above that floor, and more near the floor than the top.
 """
 
-from dataclasses import dataclass, replace
-
 import numpy as np
 
-from pipeline.geometry.neighbours import area_of_points, describe_neighbourhoods
-from pipeline.geometry.surface import draw_on_faces, face_normals, surface_positions
+from pipeline.geometry.surfels import Surfels
 from pipeline.records import Array
-from pipeline.records.scans import Scan
 
-SAMPLES = 20_000
-NEIGHBOURS = 12
 DIRECTIONS = 4
 ALONG, ACROSS = np.cos(np.radians(12)), np.sin(np.radians(12))
 SNAP = np.cos(np.radians(2))  # a scan this close to one of its axes is taken to be aligned with it
@@ -25,89 +19,53 @@ IN_CAMERA_FRAME = 0.7
 CAMERA_WEIGHT = 3.0
 
 
-@dataclass(frozen=True)
-class Patches:
-    """A few thousand pieces of a scan's surface."""
-
-    xyz: Array
-    normal: Array  # unit length, of either sign
-    share: Array  # of the whole area
-    area: float
-    from_faces: bool
-
-    @staticmethod
-    def of(scan: Scan) -> "Patches":
-        """Chosen by index and not by position, so that a turned scan gives the same patches, turned."""
-        rng = np.random.default_rng(0)
-        normals = face_normals(scan).astype(np.float64)
-        if (areas := np.linalg.norm(normals, axis=1)).any():
-            xyz = surface_positions(scan, *draw_on_faces(areas, SAMPLES, rng))
-        else:
-            xyz = scan.xyz[rng.permutation(len(scan.xyz))[:SAMPLES]]
-        normal, spacing = describe_neighbourhoods(xyz, NEIGHBOURS)
-        each = area_of_points(np.minimum(spacing, np.quantile(spacing, 0.9)), NEIGHBOURS).astype(np.float64)
-        area, share = areas.sum() / 2 or each.sum(), (each + 1e-30) / (each + 1e-30).sum()
-        return Patches(xyz.astype(np.float64), normal.astype(np.float64), share, float(area), bool(areas.any()))
-
-    def scaled(self, factor: float) -> "Patches":
-        return replace(self, xyz=self.xyz * factor, area=self.area * factor**2)
-
-    def extents(self) -> Array:
-        """Along the principal axes, smallest first, without stray points."""
-        inliers = self.xyz - np.median(self.xyz, 0)
-        distance = np.linalg.norm(inliers, axis=1)
-        inliers = inliers[distance <= 3 * np.quantile(distance, 0.9)]
-        along = inliers @ np.linalg.eigh(np.cov(inliers.T, ddof=0))[1]
-        return np.sort(np.ptp(np.quantile(along, (0.005, 0.995), axis=0), axis=0))
-
-
-def find_up(patches: Patches, camera_up: Array | None = None) -> Array:
-    """A unit vector. `patches` is in metres; `camera_up` is the mean of the cameras' own up vectors, if any."""
-    directions = _main_directions(patches)
+def find_up(surfels: Surfels, camera_up: Array | None = None) -> Array:
+    """A unit vector. `surfels` is in metres; `camera_up` is the mean of the cameras' own up vectors, if any."""
+    directions = _main_directions(surfels)
     candidates = [(up, True) for up in (*directions, *-directions)]
     for axis in np.array([(0, 0, 1), (0, -1, 0)]):  # a lone wall has no normal that points up
         along = axis - (axis @ directions[0]) * directions[0]
         candidates += [(each / np.linalg.norm(each), False) for each in (axis, along) if each @ each > 0.5]
-    nearest, farthest = np.quantile(patches.xyz[:, 2], (0.01, 0.99))
-    in_front = 0.3 < nearest < farthest < 5 and patches.extents()[2] < 3.2  # a single shot, or a fragment
+    nearest, farthest = np.quantile(surfels.xyz[:, 2], (0.01, 0.99))
+    in_front = 0.3 < nearest < farthest < 5 and surfels.extents()[2] < 3.2  # a single shot, or a fragment
     cameras = np.array([0, -IN_CAMERA_FRAME * in_front, 0]) if camera_up is None else CAMERA_WEIGHT * camera_up
-    up = max(candidates, key=lambda each: _uprightness(patches, each[0]) + _head_start(*each) + each[0] @ cameras)[0]
+    up = max(candidates, key=lambda each: _uprightness(surfels, each[0]) + _head_start(*each) + each[0] @ cameras)[0]
     up = next((np.sign(up @ direction) * direction for direction in directions if abs(up @ direction) > ALONG), up)
     return up.round() if np.abs(up).max() > SNAP else up
 
 
-def turn_upright(patches: Patches, up: Array) -> Array:
+def turn_upright(surfels: Surfels, up: Array) -> Array:
     """(3, 3) whose columns are the upright frame's axes. A tilted scan's x follows its walls."""
     if np.abs(up).max() == 1:
         x = np.array([0.0, 0.0, -up[0]]) if up[0] else np.array([1.0, 0.0, 0.0])
     else:
         x = np.cross(up, np.eye(3)[np.abs(up).argmin()])
         plane = np.stack([x, np.cross(up, x)], 1) / np.linalg.norm(x)
-        turn = np.angle(patches.share @ (patches.normal @ plane @ (1, 1j)) ** 4) / 4 + np.arange(4) * np.pi / 2
+        turn = np.angle(surfels.share @ (surfels.normal @ plane @ (1, 1j)) ** 4) / 4 + np.arange(4) * np.pi / 2
         choices = plane @ np.stack([np.cos(turn), np.sin(turn)])
-        x = choices[:, (patches.share @ ((patches.xyz - patches.share @ patches.xyz) @ choices) ** 3).argmax()]
+        x = choices[:, (surfels.share @ ((surfels.xyz - surfels.share @ surfels.xyz) @ choices) ** 3).argmax()]
     return np.stack([x, np.cross(up, x), up], 1)
 
 
-def _main_directions(patches: Patches) -> Array:
+def _main_directions(surfels: Surfels) -> Array:
     """The commonest normals, and the direction along the first two, as a scan may lack its floor."""
-    seeds, left, found = patches.normal[:: len(patches.normal) // 400 + 1], patches.share, []
-    near = np.abs(seeds.astype(np.float32) @ patches.normal.T.astype(np.float32)) > ALONG
+    seeds, left, found = surfels.normal[:: len(surfels.normal) // 400 + 1], surfels.share, []
+    near = np.abs(seeds.astype(np.float32) @ surfels.normal.T.astype(np.float32)) > ALONG
     for _ in range(DIRECTIONS):
         direction = seeds[(near @ left).argmax()]
         for _ in range(4):
-            cosine = patches.normal @ direction
-            direction = (patches.share * np.sign(cosine) * (np.abs(cosine) > ALONG)) @ patches.normal
+            cosine = surfels.normal @ direction
+            direction = (surfels.share * np.sign(cosine) * (np.abs(cosine) > ALONG)) @ surfels.normal
             direction /= np.linalg.norm(direction)
         found.append(direction)
-        left = left * (np.abs(patches.normal @ direction) < np.cos(np.radians(30)))
+        left = left * (np.abs(surfels.normal @ direction) < np.cos(np.radians(30)))
     third = np.cross(*found[:2])
     return np.array([*found, third / np.linalg.norm(third)] if np.linalg.norm(third) > 0.5 else found)
 
 
-def _uprightness(patches: Patches, up: Array) -> float:
+def _uprightness(surfels: Surfels, up: Array) -> float:
     """Cues are capped, so that one large wall cannot pass for a floor by its size alone."""
-    height, slope, share = patches.xyz @ up, np.abs(patches.normal @ up), patches.share
+    height, slope, share = surfels.xyz @ up, np.abs(surfels.normal @ up), surfels.share
     *lowest, top = np.quantile(height, (0.005, 0.02, 0.04, 0.07, 0.99), weights=share, method="inverted_cdf")
     level, skin = share * (slope > ALONG), min(0.08, (top - lowest[0]) / 8)
     floor, bottom = max((level[np.abs(height - each) <= skin].sum(), each) for each in lowest)

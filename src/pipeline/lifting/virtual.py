@@ -2,18 +2,17 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import numpy as np
 from scipy import ndimage
 
 from pipeline.errors import InputError
-from pipeline.geometry.neighbours import describe_neighbourhoods
 from pipeline.geometry.poses import look_at
 from pipeline.geometry.rendering import Renderer
 from pipeline.geometry.sampling import bounds_of, one_per_cell
-from pipeline.geometry.surface import face_normals, sample_surface
-from pipeline.geometry.upright import Patches
+from pipeline.geometry.shading import shaded
+from pipeline.geometry.surface import sample_surface
+from pipeline.geometry.surfels import Surfels
 from pipeline.geometry.viewpoints import find_viewpoints
 from pipeline.lifting.images import to_jpeg, to_millimetres
 from pipeline.lifting.recorded import COVERAGE_TOLERANCE, Selection, coverage_sample
@@ -32,24 +31,23 @@ MIN_COVERAGE = 0.05  # of the points, for a view of the ring to be kept
 MIN_RING_COVERAGE = 0.75
 FULL_RING = 16  # fewer views than this are not expected to cover a room
 DENSE, FINEST = 500_000, 0.01  # a scan of more points is rendered from those that a pixel can tell apart
-GREYS = 175, 140, 215  # of surfaces that face x, y and z
 GRID_CELLS = 200_000
 CLEARANCE = 2  # cells between a camera and any surface; narrower gaps do not connect free space
 
 
 def render_virtual(scan: Scan, settings: ViewSettings, threads: int = 1) -> Selection:
     """The paper's ring; or as many views as cover the scan, if asked for or if the ring fails, as on a whole floor."""
-    patches = Patches.of(scan)
-    studio = _Studio(scan, patches.area, threads)
+    surfels = Surfels.of(scan)
+    studio = _Studio(scan, surfels.area, threads)
     if settings.select == "uniform":
-        xyz = patches.xyz.astype(np.float32) if len(scan.faces) else coverage_sample(scan.xyz)
+        xyz = surfels.xyz.astype(np.float32) if len(scan.faces) else coverage_sample(scan.xyz)
         ring = studio.shoot(ring_of_cameras(scan, settings.count), RING_CAMERA)
         sights = [seen_by(xyz, view, COVERAGE_TOLERANCE) for view in ring]
         kept = [index for index, seen in enumerate(sights) if len(seen) >= MIN_COVERAGE * len(xyz)]
         covered = len(np.unique(np.concatenate(sights))) / len(xyz)
         if kept and (covered >= MIN_RING_COVERAGE or settings.count < FULL_RING):
             return Selection([ring[index] for index in kept], len(ring) - len(kept))
-    views = studio.shoot(find_viewpoints(scan, patches.area, FREE_CAMERA, MAX_VIEWS), FREE_CAMERA)
+    views = studio.shoot(find_viewpoints(scan, surfels.area, FREE_CAMERA, MAX_VIEWS), FREE_CAMERA)
     if not any(view.depth.any() for view in views):
         raise InputError("No virtual view sees the scan. Check that it shows surfaces, and its unit.")
     return Selection(views, 0)
@@ -63,7 +61,7 @@ class _Studio:
             scan = (
                 Scan(scan.xyz[kept], scan.rgb[kept]) if not len(scan.faces) or 3 * len(kept) < len(scan.xyz) else scan
             )
-        self.renderer, self.threads = Renderer(scan if scan.has_colour else plastered(scan), threads), threads
+        self.renderer, self.threads = Renderer(scan if scan.has_colour else shaded(scan), threads), threads
 
     def shoot(self, poses: list[Array], camera: Camera) -> list[View]:
         def one(index: int, pose: Array) -> View:
@@ -72,18 +70,6 @@ class _Studio:
 
         with ThreadPoolExecutor(self.threads) as pool:
             return list(progress(pool.map(one, range(len(poses)), poses), "Rendering", total=len(poses)))
-
-
-def plastered(scan: Scan) -> Scan:
-    """A scan without colour would render as one blank patch, so its slopes are lit in greys."""
-    is_mesh = len(scan.faces) > 0
-    normals = face_normals(scan) if is_mesh else describe_neighbourhoods(scan.xyz, 32)[0]
-    slopes = np.square(normals, dtype=np.float64)
-    greys = np.repeat((slopes @ GREYS / slopes.sum(1).clip(1e-30)).astype(np.uint8)[:, None], 3, 1)
-    if not is_mesh:
-        return replace(scan, rgb=greys)
-    one_texel_each = np.column_stack([np.arange(len(greys)), np.ones((len(greys), 2), int)])
-    return replace(scan, uv=np.zeros((len(greys), 3, 2), np.float32), sheet=one_texel_each, texels=greys)
 
 
 def ring_of_cameras(scan: Scan, count: int) -> list[Array]:

@@ -9,7 +9,8 @@ import numpy as np
 from pipeline.datasets.scans.base import ScanFile
 from pipeline.errors import InputError, option
 from pipeline.geometry.poses import is_rigid, to_opencv
-from pipeline.geometry.upright import Patches, find_up, turn_upright
+from pipeline.geometry.surfels import Surfels
+from pipeline.geometry.upright import find_up, turn_upright
 from pipeline.records.scans import Scan
 from pipeline.records.views import Frame
 from pipeline.settings.datasets import FrameSettings, ScanSettings
@@ -29,11 +30,11 @@ def tidied(
     poses = np.array([to_opencv(frame.pose, convention) for frame in frames if is_rigid(frame.pose)])
     camera_up = -poses[:, :3, 1].mean(0) if len(poses) else None
     scan = _finite_part(file)
-    patches = Patches.of(scan)
-    metres = _metres_in_a_unit(file, patches, settings)
-    patches = patches.scaled(metres)
+    surfels = Surfels.of(scan)
+    metres = _metres_in_a_unit(file, surfels, settings)
+    surfels = surfels.scaled(metres)
     if settings.up == "auto":
-        up = find_up(patches, camera_up)
+        up = find_up(surfels, camera_up)
         if up[2] != 1:
             message = "%s is not z-up. It is read with (%.2f, %.2f, %.2f) as up; if that is wrong, set %s."
             log.warning(message, file.path, *up.round(2) + 0, option("scan.up"))
@@ -41,7 +42,7 @@ def tidied(
         up = np.eye(3)["xyz".index(settings.up[-1])] * (-1 if settings.up[0] == "-" else 1)
     if metres == 1 and up[2] == 1:
         return scan
-    turn = turn_upright(patches, up)
+    turn = turn_upright(surfels, up)
     return replace(scan, xyz=(scan.xyz @ (turn * metres)).astype(np.float32), axes=turn / metres)
 
 
@@ -62,11 +63,11 @@ def _finite_part(file: ScanFile) -> Scan:
     return replace(ScanFile(file.path, file.xyz[finite], rgb, faces, texture).as_stored(), finite=finite)
 
 
-def _metres_in_a_unit(file: ScanFile, patches: Patches, settings: ScanSettings) -> float:
+def _metres_in_a_unit(file: ScanFile, surfels: Surfels, settings: ScanSettings) -> float:
     """A room in centimetres is as large as a table in millimetres, so for such sizes the user is asked."""
     if settings.units != "auto":
         return metres_in(settings.units)
-    low, middle, long = patches.extents()
+    low, middle, long = surfels.extents()
     if low <= TALLEST and long <= LONGEST:
         return 1.0
     size = f"{file.path} spans {long:,.0f} by {middle:,.0f} by {low:,.0f} units"
