@@ -144,7 +144,7 @@ class Labeller:
 
     def _model_points(self, scan: Scan, settings: Experiment) -> Points:
         """As in training, unless the vertices are far sparser or denser than any that the model can have seen."""
-        voxel = settings.model.voxel_size
+        voxel = settings.backbone.voxel_size
         on_surface = settings.sampling.method == "surface" and self.surfels.from_faces
         if not on_surface and (
             is_coarse(scan, voxel) or len(scan.xyz) > DENSE * self.surfels.area / min(voxel, SPACING) ** 2

@@ -46,7 +46,7 @@ class Predictor:
         folder: Path, grouping: GroupingSettings, backend: Backend, voting: VotingSettings = ONE_LOOK
     ) -> "Predictor":
         card, ranker = read_card(folder), None
-        model = card.experiment.model
+        model = card.experiment.backbone
         network = build_model(model, len(card.labels.names), card.map_channels)
         with reading(folder, "Its model.json was edited, and no longer fits its weights. Restore it."):
             network.load_state_dict(read_weights(folder))

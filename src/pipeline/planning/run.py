@@ -54,7 +54,7 @@ class Run:
         )
         monitored = sorted(source.split("val").scenes) if experiment.training.validations else []
         monitored = monitored[:: math.ceil(len(monitored) / MONITORED_SCENES) or 1]
-        kinds = (*model_inputs(experiment), "truth")
+        kinds = (*model_inputs(experiment), "truth", "scan")
         self._prepare(sorted({*learned, *stopping, *monitored, *self.split.scenes}), kinds)
         items = [*self._items(learned, kinds, "train"), *self._items(stopping, kinds, "stop")]
 
@@ -67,6 +67,7 @@ class Run:
         code = code_of("train", *self.experiment.model_modules, without=without)
         sections = "sampling", "normals", "views", "projection", "blocks", "model", "losses", "training"
         settings = {name: getattr(experiment, name) for name in sections + ("encoder",) * experiment.model.uses_maps}
+        settings["instance_method"] = experiment.instance_method
         if experiment.start_from is not None:
             start = KeptModel.at(experiment.start_from, Path(self.config.cache))
             start.require_same_network(experiment)

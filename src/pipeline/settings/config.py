@@ -13,8 +13,7 @@ from pipeline.errors import InputError, reading
 from pipeline.settings.base import Name, Section
 from pipeline.settings.compute import ComputeSettings
 from pipeline.settings.datasets import DatasetSettings
-from pipeline.settings.experiment import Experiment, Preset, Study
-from pipeline.settings.models import MODEL_SETTINGS
+from pipeline.settings.experiment import MODEL_SETTINGS, Experiment, Preset, Study
 from pipeline.settings.validation import experiment_from, model_kind, one_of, validated
 
 Overlay = dict[str, Any]
@@ -57,8 +56,8 @@ class Config(Section):
 
         model = _model_name(own, where) or "crse"
         model_kind(model, where)
-        presets = _presets()[model]
-        experiment = experiment_from(reduce(_merged, [presets["full"], presets[preset], own]), where)
+        presets = _presets().get(model, {})
+        experiment = experiment_from(reduce(_merged, [presets.get("full", {}), presets.get(preset, {}), own]), where)
         if experiment.dataset:
             one_of(experiment.dataset, self.datasets, f"{where}.dataset")
         return experiment
@@ -91,6 +90,8 @@ class Config(Section):
     def _still_meant(self, inherited: Overlay, layer: Overlay, where: str) -> Overlay:
         """What a layer inherits, less the keys that belong to a model or a dataset format that it replaces."""
         inherited, model = dict(inherited), _model_name(layer, where)
+        if model == "words" and _model_name(inherited, where) not in (None, "words"):
+            inherited.pop("encoder", None)  # it was chosen for a network, and may know no words
         if model and model != (_model_name(inherited, where) or "crse") and "model" in inherited:
             shared = {each.name for each in fields(model_kind(model, where))} - {"channels"}
             inherited["model"] = {key: value for key, value in inherited["model"].items() if key in shared}

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pipeline.settings.base import Limits, Section, Whole
 from pipeline.settings.models import (
     CrseSettings,
+    GacnetSettings,
     GroupingSettings,
     LossSettings,
     ModelSettings,
@@ -20,7 +21,13 @@ from pipeline.settings.preparation import (
     SamplingSettings,
     ViewSettings,
 )
+from pipeline.settings.words import WordsSettings
 
+MODEL_SETTINGS: dict[str, type[ModelSettings | WordsSettings]] = {
+    "crse": CrseSettings,
+    "gacnet": GacnetSettings,
+    "words": WordsSettings,
+}
 Preset = Literal["full", "cpu"]
 AFTER_TRAINING = "voting", "grouping"  # the sections that change a prediction and no network
 
@@ -40,21 +47,39 @@ class Experiment(Section):
     encoder: EncoderSettings = EncoderSettings()
     projection: ProjectionSettings = ProjectionSettings()
     blocks: BlockSettings = BlockSettings()
-    model: ModelSettings = CrseSettings()
+    model: ModelSettings | WordsSettings = CrseSettings()
     losses: LossSettings = LossSettings()
     training: TrainingSettings = TrainingSettings()
     voting: VotingSettings = VotingSettings()
     grouping: GroupingSettings = GroupingSettings()
 
     @property
+    def trains(self) -> bool:
+        """Whether the model is a network. Words need no training."""
+        return not isinstance(self.model, WordsSettings)
+
+    @property
+    def backbone(self) -> ModelSettings:
+        """`model`, for code that only runs with a network."""
+        assert not isinstance(self.model, WordsSettings), "words have no network"
+        return self.model
+
+    @property
+    def instance_method(self) -> str:
+        """How objects are found. It shapes the network, unlike the other grouping settings."""
+        return "offsets" if self.model.name == "crse" else "components"
+
+    @property
     def model_modules(self) -> tuple[str, ...]:
         """The modules that these settings pick from tables, which no import statement shows."""
-        return (f"pipeline.models.{self.model.name}",)
+        return (f"pipeline.models.{self.model.name}",) if self.trains else ()
 
     def __post_init__(self) -> None:
         if self.start_from and self.trained:
             raise ValueError("set `start_from` to fine-tune a model or `trained` to score it, but not both")
-        if self.grouping.scores == "learned" and self.model.name != "crse":
+        if not self.trains and (self.start_from or self.trained):
+            raise ValueError("`words` has no weights, so leave out `start_from` and `trained`")
+        if self.trains and self.grouping.scores == "learned" and self.instance_method != "offsets":
             raise ValueError("only crse has the instance head that learned scores need; set `grouping.scores` to rule")
 
 

@@ -72,7 +72,6 @@ class GacnetSettings(Section):
 
 
 ModelSettings = CrseSettings | GacnetSettings
-MODEL_SETTINGS: dict[str, type[ModelSettings]] = {"crse": CrseSettings, "gacnet": GacnetSettings}
 
 
 @dataclass(frozen=True)

@@ -24,3 +24,9 @@ gacnet:
     sampling: {spacing: 0.03}
     model: {rgb: maps, channels: [32, 32, 64, 128], width: 128}
     training: {steps: 1200, batch_size: 8, learning_rate: 0.003, warmup_steps: 30, validations: 4, patience: 2}
+
+words:
+  full:
+    encoder: {name: clip-b16}
+    sampling: {method: even}
+    views: {select: coverage, area_per_view: 3.0}

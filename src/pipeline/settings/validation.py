@@ -8,8 +8,7 @@ from typing import Any, TypeVar, get_args, get_origin
 from pydantic import TypeAdapter, ValidationError
 
 from pipeline.errors import InputError
-from pipeline.settings.experiment import Experiment
-from pipeline.settings.models import MODEL_SETTINGS, ModelSettings
+from pipeline.settings.experiment import MODEL_SETTINGS, Experiment
 
 T = TypeVar("T")
 
@@ -24,7 +23,7 @@ def validated(kind: type[T], data: Any, where: str) -> T:
         raise InputError("\n".join(dict.fromkeys(problems))) from None
 
 
-def model_kind(name: object, where: str) -> type[ModelSettings]:
+def model_kind(name: object, where: str) -> type[Any]:
     return MODEL_SETTINGS[one_of(name, MODEL_SETTINGS, f"{where}.model.name")]
 
 

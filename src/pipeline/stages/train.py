@@ -19,8 +19,10 @@ from pipeline.models.losses import Criterion
 from pipeline.planning.jobs import Job
 from pipeline.progress import ANNOUNCE
 from pipeline.records.labels import LabelSet
-from pipeline.settings.models import MODEL_SETTINGS, GroupingSettings, LossSettings, ModelSettings, TrainingSettings
+from pipeline.settings.experiment import MODEL_SETTINGS
+from pipeline.settings.models import GroupingSettings, LossSettings, ModelSettings, TrainingSettings
 from pipeline.settings.validation import validated
+from pipeline.settings.words import WordsSettings
 from pipeline.stages.processes import deadline, follow_first, helpers, rank, requeue
 from pipeline.stages.running import job_threads, write_manifest
 from pipeline.store.files import atomically, remove_drafts
@@ -74,6 +76,7 @@ def _require_enough(job: Job) -> None:
 
 def _train(job: Job, meeting: Path) -> None:
     folder, model = job.path(job.outputs[0]), job.setting("model", MODEL_SETTINGS[job.settings["model"]["name"]])
+    assert not isinstance(model, WordsSettings)
     settings, labels = job.setting("training", TrainingSettings), job.setting("labels", LabelSet)
     compute, backend = job.compute, choose_backend(job.compute.device, job.compute.precision, card=rank())
     scenes = SceneCache(_scenes(job, "train"), model.cut_size, compute.scene_memory_gb * 1e9)
@@ -103,7 +106,9 @@ def _train(job: Job, meeting: Path) -> None:
     progress = loop.run()
     team.leave()
     if team.rank == 0:
-        sections = {name: section for name, section in job.settings.items() if name != "labels"}
+        sections = {
+            name: section for name, section in job.settings.items() if name not in ("labels", "instance_method")
+        }
         summary, learned = _summary(job, progress, backend), _learned(job, batches.survey.vertices)
         card = ModelCard(key, sections, labels, class_counts.tolist(), map_channels, summary, learned=learned)
         _save_model(folder, card, loop.learner.result, progress)
