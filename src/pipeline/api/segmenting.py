@@ -8,11 +8,11 @@ from pipeline.api.inputs import Conventions, read_inputs
 from pipeline.api.results import OVERLAY, Segmentation, require_free
 from pipeline.datasets.class_names import class_names
 from pipeline.errors import InputError
-from pipeline.lifting.catalogue import ENCODERS, READS_TEXT
+from pipeline.lifting.catalogue import text_encoder_named
 from pipeline.progress import collected_warnings
 from pipeline.settings.compute import ComputeSettings
 from pipeline.settings.datasets import FrameSettings
-from pipeline.settings.validation import one_of, validated
+from pipeline.settings.validation import validated
 
 StrPath = str | PathLike[str]
 
@@ -41,7 +41,7 @@ def segment(
     if (labels is None) == (model is None):
         raise InputError('Name either --labels "wall,chair" or --model results/NAME/model.')
     names, folder = None if labels is None else class_names(labels), Path(out)
-    spec = ENCODERS[one_of(encoder.lower(), READS_TEXT, "--encoder")]
+    spec = text_encoder_named(encoder, "--encoder")
     conventions = Conventions.of(units, up, poses, depth_scale, min_agreement)
     compute = validated(ComputeSettings, {"device": device}, "")
     require_free(folder, [Path(each) for each in (scan, labels) if isinstance(each, str | PathLike)])

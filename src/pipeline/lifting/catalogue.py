@@ -13,6 +13,11 @@ class EncoderSpec:
     model: str  # its name under timm/ on huggingface.co
     size: tuple[int, int]  # width and height that every image is resized to, without cropping
 
+    @property
+    def module(self) -> str:
+        """The code that runs this family. A key counts it alone, so that editing another family reruns nothing."""
+        return "pipeline.lifting.clip" if self.family == "clip" else "pipeline.lifting.encoders"
+
 
 ENCODERS = {
     "clip-l14-336": EncoderSpec("clip", "vit_large_patch14_clip_336.openai", (336, 336)),
@@ -37,3 +42,10 @@ def encoder_named(name: str, where: str = "encoder.name") -> EncoderSpec:
             f"{where} is {name!r}, which is not one of: {choices}, or a name such as timm/resnet50.a1_in1k."
         )
     return ENCODERS[name]
+
+
+def text_encoder_named(name: str, where: str) -> EncoderSpec:
+    """As `encoder_named`, for an encoder that must read words too."""
+    if name.lower() not in READS_TEXT:
+        raise InputError(f"{where} is {name!r}, which is not one of: {', '.join(READS_TEXT)}.")
+    return ENCODERS[name.lower()]

@@ -17,3 +17,10 @@ def published_file(spec: EncoderSpec, name: str | None = None) -> Path:
     with reading(f"the weights of {spec.model}", REMEDY):
         cached = try_to_load_from_cache(repository, name)
         return Path(cached if isinstance(cached, str) else hf_hub_download(repository, name))
+
+
+def fetch(spec: EncoderSpec) -> None:
+    """Download all that the encoder needs, so that a job can run it offline."""
+    published_file(spec)
+    if spec.family == "clip":
+        published_file(spec, "tokenizer.json")
