@@ -14,7 +14,7 @@ from torch.nn import functional as F
 from benchmarks.encoding import SPEC, random_weights
 from benchmarks.scene import MAP_SHAPE, Room
 from benchmarks.timing import Result, checked_error, compare, race, seconds
-from pipeline.datasets.formats.sens import read_sens
+from pipeline.datasets.captures.sens import read_sens
 from pipeline.devices import Backend
 from pipeline.lifting.alignment import Aligner
 from pipeline.lifting.encoders import Encoder

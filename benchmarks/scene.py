@@ -55,7 +55,7 @@ def load_room() -> Room:
 
 
 def _kitchen(folder: Path) -> Room:
-    from pipeline.datasets.formats.frame_folders import read_frame_folder
+    from pipeline.datasets.captures.frame_folder import read_frame_folder
     from pipeline.datasets.scans.ply import read_ply
 
     label = np.loadtxt(folder / "labels.txt", dtype=np.int32)

@@ -6,8 +6,8 @@ import pytest
 from support.checks import colour_error
 from support.files import image_file, write, write_frames, write_sens
 
-from pipeline.datasets.formats.frame_folders import read_frame_folder
-from pipeline.datasets.formats.sens import read_sens
+from pipeline.datasets.captures.frame_folder import read_frame_folder
+from pipeline.datasets.captures.sens import read_sens
 from pipeline.errors import InputError
 from pipeline.geometry.rendering import Renderer
 from pipeline.lifting.images import open_image, to_jpeg, to_millimetres

@@ -24,7 +24,7 @@ from support.files import (
     write_sens,
 )
 
-from pipeline.datasets.captures import require_capture
+from pipeline.datasets.captures.layouts import require_capture
 from pipeline.datasets.formats.segments import read_groups
 from pipeline.datasets.formats.text import read_integers, read_list, read_matrix, read_table
 from pipeline.datasets.scannetpp.iphone import DepthStream

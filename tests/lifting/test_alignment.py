@@ -7,7 +7,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 from support.files import write_photos
 
-from pipeline.datasets.captures import require_capture
+from pipeline.datasets.captures.layouts import require_capture
 from pipeline.datasets.synthetic.rooms import generate_room, walk_through
 from pipeline.geometry.fusion import fuse
 from pipeline.geometry.neighbours import tree_of

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipeline.datasets.formats.frame_folders import read_frame_folder
+from pipeline.datasets.captures.frame_folder import read_frame_folder
 from pipeline.datasets.scans.ply import read_ply
 from pipeline.lifting.projection import link_points
 from pipeline.lifting.recorded import select_recorded

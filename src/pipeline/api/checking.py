@@ -15,7 +15,7 @@ import numpy as np
 from pipeline.api.inputs import Conventions, read_inputs, scan_and_frames
 from pipeline.api.results import write_csv
 from pipeline.datasets.base import Dataset
-from pipeline.datasets.captures import find_capture
+from pipeline.datasets.captures.layouts import find_capture
 from pipeline.datasets.folder import LABEL_PROPERTIES, SPLITS, stored_truth
 from pipeline.datasets.formats.text import read_list
 from pipeline.datasets.readers import open_dataset, recognise_format

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.datasets.captures import capture_in, require_capture
+from pipeline.datasets.captures.layouts import capture_in, require_capture
 from pipeline.datasets.scans.base import ScanFile
 from pipeline.datasets.scans.readers import MESHES_AND_CLOUDS, read_scan_file
 from pipeline.datasets.scans.tidying import metres_in, tidied

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.datasets.base import Dataset, SceneFiles, Split
-from pipeline.datasets.captures import LAYOUTS, Capture, find_capture
+from pipeline.datasets.captures.base import Capture
+from pipeline.datasets.captures.layouts import LAYOUTS, find_capture
 from pipeline.datasets.formats.text import fold, read_list
 from pipeline.datasets.scans.base import ScanFile
 from pipeline.datasets.scans.ply import read_header, read_ply

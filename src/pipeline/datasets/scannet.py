@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.datasets.base import Dataset, SceneFiles
-from pipeline.datasets.formats.frame_folders import frame_folder_files, read_frame_folder
+from pipeline.datasets.captures.base import Capture
+from pipeline.datasets.captures.layouts import find_capture
 from pipeline.datasets.formats.segments import read_groups
-from pipeline.datasets.formats.sens import read_sens
 from pipeline.datasets.formats.text import fold, read_table
 from pipeline.datasets.label_sets import benchmark_labels, packaged_lines
 from pipeline.datasets.scans.ply import read_ply
@@ -42,15 +42,16 @@ class Reader(Dataset):
         return packaged_lines(f"scannetv2_{name}.txt")
 
     def files(self, scene: str) -> SceneFiles:
-        folder = self._folder(scene)
-        truth = [folder / f"{scene}_vh_clean_2.0.010000.segs.json", folder / f"{scene}.aggregation.json", self._table]
-        source = self._frame_source(scene)
-        frames = None if source is None else [source] if source.is_file() else frame_folder_files(source)
-        return SceneFiles([folder / f"{scene}_vh_clean_2.ply"], truth, frames)
+        capture = self._capture(scene)
+        return SceneFiles([self._mesh(scene)], self._truth_files(scene), capture.files if capture else None)
+
+    def parsers(self, scene: str, part: str) -> list[str]:
+        capture = self._capture(scene) if part == "frames" else None
+        return [capture.parser] if capture else []
 
     def scan(self, scene: str) -> Scan:
         """As stored: the poses live in this frame, and test scans have no axis alignment."""
-        return read_ply(self.files(scene).scan[0]).as_stored()
+        return read_ply(self._mesh(scene)).as_stored()
 
     def truth(self, scene: str, labels: LabelSet, vertices: int) -> Truth:
         """From the JSON files, as `labels.ply` has illegal values. Later objects paint over earlier ones."""
@@ -58,19 +59,21 @@ class Reader(Dataset):
         with reading(self._table):
             rows = read_table(self._table, ["raw_category", "id" if labels.name == "scannet200" else "nyu40id"])
             label_of = {fold(name): index.get(int(float(number or 0)), NO_LABEL) for name, number in rows if name}
-        segments, annotation, _ = self.files(scene).truth
+        segments, annotation, _ = self._truth_files(scene)
         groups = read_groups(segments, annotation, vertices)
         if unknown := sorted({name for name, _ in groups} - set(label_of)):
             log.warning("%s: %s left unlabelled, as %s lacks them", scene, some(unknown), self._table)
 
-        label, instance = np.full(vertices, NO_LABEL, np.int32), np.zeros(vertices, np.int32)
+        label = np.full(vertices, NO_LABEL, np.int32)
+        instance = np.zeros(vertices, np.int32)
         for number, (name, members) in enumerate(groups, 1):
-            label[members], instance[members] = label_of.get(name, NO_LABEL), number
+            label[members] = label_of.get(name, NO_LABEL)
+            instance[members] = number
         return Truth(label, instance)
 
     def frames(self, scene: str) -> list[Frame]:
-        source = self._frame_source(scene)
-        return [] if source is None else read_sens(source) if source.is_file() else read_frame_folder(source)
+        capture = self._capture(scene)
+        return capture.frames() if capture else []
 
     @cached_property
     def _table(self) -> Path:
@@ -81,9 +84,17 @@ class Reader(Dataset):
         held_out = self.root / "scans_test" / scene
         return held_out if held_out.is_dir() else self.root / "scans" / scene
 
-    def _frame_source(self, scene: str) -> Path | None:
+    def _mesh(self, scene: str) -> Path:
+        return self._folder(scene) / f"{scene}_vh_clean_2.ply"
+
+    def _truth_files(self, scene: str) -> list[Path]:
         folder = self._folder(scene)
-        if (recording := folder / f"{scene}.sens").is_file():
+        return [folder / f"{scene}_vh_clean_2.0.010000.segs.json", folder / f"{scene}.aggregation.json", self._table]
+
+    def _capture(self, scene: str) -> Capture | None:
+        """The scene's recording, or else frames that were exported from it."""
+        folder = self._folder(scene)
+        if recording := find_capture(folder / f"{scene}.sens", ["sens"]):
             return recording
         exports = [folder, folder / "frames", *(self.root / name / scene for name in FRAME_COLLECTIONS)]
-        return next((export for export in exports if frame_folder_files(export)), None)
+        return next(filter(None, (find_capture(export, ["frame_folder"]) for export in exports)), None)

@@ -9,6 +9,7 @@ import numpy as np
 from pipeline.records import Array
 
 UV_STEPS = 65535
+MILLIMETRES = 1000  # in a metre
 
 
 @dataclass(frozen=True)

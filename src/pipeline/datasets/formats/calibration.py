@@ -1,17 +1,30 @@
-"""Cameras from calibration matrices, and the limits on what they record."""
+"""Cameras from calibration matrices and from COLMAP's lens models."""
 
-import io
+from typing import Any
 
-from PIL import Image
+import numpy as np
 
 from pipeline.errors import InputError
-from pipeline.lifting.images import open_image
 from pipeline.records import Array
 from pipeline.records.views import Camera
 
-MAX_PHOTO_PIXELS, MAX_DEPTH_PIXELS = 80_000_000, 20_000_000
-MAX_FRAMES = 200_000
 MAX_OFF_CENTRE = 0.1  # of the image's size
+# By their numbers in a binary model, with how many parameters each has.
+MODELS = {"SIMPLE_PINHOLE": 3, "PINHOLE": 4, "SIMPLE_RADIAL": 4, "RADIAL": 5, "OPENCV": 8, "OPENCV_FISHEYE": 8}
+UNSUPPORTED = "the camera model {} is not supported; undistort the images with COLMAP's image_undistorter"
+
+
+def lens_camera(model: str, width: int, height: int, values: list[float]) -> Camera:
+    """COLMAP puts the first pixel's centre at (0.5, 0.5)."""
+    if model not in MODELS:
+        raise ValueError(UNSUPPORTED.format(model))
+    if model in ("SIMPLE_PINHOLE", "SIMPLE_RADIAL", "RADIAL"):
+        values = [values[0], *values]
+    fx, fy, cx, cy, *distortion = [*values, 0.0, 0.0, 0.0, 0.0][:8]
+    if not (min(fx, fy, width, height) > 0 and np.isfinite(values).all()):
+        raise ValueError("a camera's focal length or size is not positive")
+    lens: Any = "fisheye" if model == "OPENCV_FISHEYE" else "opencv" if any(distortion) else "pinhole"
+    return Camera(fx, fy, cx - 0.5, cy - 0.5, width, height, lens, tuple(distortion))
 
 
 def camera_from(matrix: Array, size: tuple[int, int], source: object) -> Camera:
@@ -24,21 +37,3 @@ def camera_from(matrix: Array, size: tuple[int, int], source: object) -> Camera:
             f"{size[0]}x{size[1]} image. If the images were resized, scale the intrinsics by the same factors."
         )
     return Camera(fx, fy, cx, cy, *size)
-
-
-def photo_size(data: bytes, source: object) -> tuple[int, int]:
-    """Width and height, after making sure that the whole file decodes."""
-    size = Image.open(io.BytesIO(data)).size
-    require_size(size, MAX_PHOTO_PIXELS, source)
-    open_image(data, (1, 1))
-    return size
-
-
-def require_size(size: tuple[int, int], most: int, source: object) -> None:
-    if not 0 < size[0] * size[1] <= most:
-        raise InputError(f"{source} is {size[0]}x{size[1]}, and the limit is {most:,} pixels. Export smaller images.")
-
-
-def require_frame_count(count: int, source: object) -> None:
-    if count > MAX_FRAMES:
-        raise InputError(f"{source} has {count:,} frames, and the limit is {MAX_FRAMES:,}. Export every tenth.")

@@ -3,32 +3,15 @@
 import io
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from pipeline.datasets.formats.binary import unpack
+from pipeline.datasets.formats.calibration import MODELS, UNSUPPORTED, lens_camera
 from pipeline.datasets.formats.text import read_text
 from pipeline.errors import reading
 from pipeline.records import Array
 from pipeline.records.views import Camera
-
-# By their numbers in a binary model, with how many parameters each has.
-MODELS = {"SIMPLE_PINHOLE": 3, "PINHOLE": 4, "SIMPLE_RADIAL": 4, "RADIAL": 5, "OPENCV": 8, "OPENCV_FISHEYE": 8}
-UNSUPPORTED = "the camera model {} is not supported; undistort the images with COLMAP's image_undistorter"
-
-
-def lens_camera(model: str, width: int, height: int, values: list[float]) -> Camera:
-    """COLMAP puts the first pixel's centre at (0.5, 0.5)."""
-    if model not in MODELS:
-        raise ValueError(UNSUPPORTED.format(model))
-    if model in ("SIMPLE_PINHOLE", "SIMPLE_RADIAL", "RADIAL"):
-        values = [values[0], *values]
-    fx, fy, cx, cy, *distortion = [*values, 0.0, 0.0, 0.0, 0.0][:8]
-    if not (min(fx, fy, width, height) > 0 and np.isfinite(values).all()):
-        raise ValueError("a camera's focal length or size is not positive")
-    lens: Any = "fisheye" if model == "OPENCV_FISHEYE" else "opencv" if any(distortion) else "pinhole"
-    return Camera(fx, fy, cx - 0.5, cy - 0.5, width, height, lens, tuple(distortion))
 
 
 def colmap_files(folder: Path) -> list[Path]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.datasets.formats.colmap import MODELS, lens_camera
+from pipeline.datasets.formats.calibration import MODELS, lens_camera
 from pipeline.datasets.formats.text import read_json
 from pipeline.errors import reading
 from pipeline.geometry.poses import to_opencv

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from pipeline.datasets.formats.colmap import read_colmap
-from pipeline.datasets.formats.frame_folders import read_photo
+from pipeline.datasets.formats.frame_images import read_photo
 from pipeline.datasets.formats.nerfstudio import camera_of, pose_of
 from pipeline.datasets.formats.text import read_json
 from pipeline.errors import reading

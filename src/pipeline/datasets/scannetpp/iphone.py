@@ -13,7 +13,7 @@ import numpy as np
 
 from pipeline.datasets.formats.calibration import camera_from
 from pipeline.datasets.formats.colmap import read_colmap
-from pipeline.datasets.formats.frame_folders import read_depth_image, read_photo
+from pipeline.datasets.formats.frame_images import read_depth_image, read_photo
 from pipeline.datasets.formats.text import read_json
 from pipeline.errors import reading
 from pipeline.lifting.images import to_jpeg, to_millimetres
