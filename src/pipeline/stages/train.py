@@ -78,7 +78,7 @@ def _train(job: Job, meeting: Path) -> None:
     folder, model = job.path(job.outputs[0]), job.setting("model", MODEL_SETTINGS[job.settings["model"]["name"]])
     assert not isinstance(model, WordsSettings)
     settings, labels = job.setting("training", TrainingSettings), job.setting("labels", LabelSet)
-    compute, backend = job.compute, choose_backend(job.compute.device, job.compute.precision, card=rank())
+    compute, backend = job.compute, choose_backend(job.compute.device, job.compute.precision, gpu=rank())
     scenes = SceneCache(_scenes(job, "train"), model.cut_size, compute.scene_memory_gb * 1e9)
     batches = Batches(scenes, labels, model, settings)
     labels = replace(labels, has_objects=batches.has_objects.tolist())
