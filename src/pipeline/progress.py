@@ -42,7 +42,8 @@ def collected_warnings() -> Iterator[list[str]]:
         def emit(self, record: logging.LogRecord) -> None:
             found.append(record.getMessage())
 
-    logger, collector = logging.getLogger("pipeline"), Collector(logging.WARNING)
+    logger = logging.getLogger("pipeline")
+    collector = Collector(logging.WARNING)
     handlers = [collector] if logger.hasHandlers() else [collector, _Console(logging.WARNING)]
     logger.handlers = logger.handlers + handlers
     try:

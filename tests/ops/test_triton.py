@@ -1,4 +1,4 @@
-"""The GPU kernels: on a card if there is one, else in Triton's interpreter."""
+"""The GPU kernels: on a GPU if there is one, else in Triton's interpreter."""
 
 import os
 import subprocess
@@ -17,7 +17,7 @@ from pipeline.ops.voxels import Groups
 from pipeline.ops.windows import discrepancy_reference
 
 pytest.importorskip("triton", reason="Triton is Linux only")
-from pipeline.ops import gpu
+from pipeline.ops.gpu import attention, discrepancy, lift, norm, sparse_conv
 
 LIMITS = {torch.float32: 1e-4, torch.float16: 4e-3}
 if TRITON_DEVICE == "cuda":  # the interpreter has no bf16
@@ -31,9 +31,9 @@ def test_attention_matches_the_reference_with_all_gradients(capacity, heads, wid
     count, extent = (20000, 18) if TRITON_DEVICE == "cuda" else (300, 4)
     (qkv, *rest), windows = attention_inputs(count, extent, capacity, heads, width, TRITON_DEVICE)
     qkv = qkv.to(dtype)
-    found = with_gradients(lambda *tensors: StreamingAttention.apply(*tensors, windows, gpu.attention), qkv, *rest)
+    found = with_gradients(lambda *tensors: StreamingAttention.apply(*tensors, windows, attention), qkv, *rest)
     wanted = with_gradients(lambda *tensors: materialised_attention(*tensors, windows), qkv.float(), *rest)
-    assert capacity <= gpu.attention.TILE or windows.sizes.max() > gpu.attention.TILE
+    assert capacity <= attention.TILE or windows.sizes.max() > attention.TILE
     assert max(map(error, found, wanted)) < LIMITS[dtype]
 
 
@@ -42,7 +42,7 @@ def test_attention_matches_the_reference_with_all_gradients(capacity, heads, wid
 def test_sparse_conv_matches_the_reference_with_all_gradients(inputs, outputs, dtype):
     grid = random_grid(*((9000, 20) if TRITON_DEVICE == "cuda" else (110, 4)), device=TRITON_DEVICE)
     x, weight = (torch.randn(*shape).to(TRITON_DEVICE, dtype) for shape in [(len(grid), inputs), (27, inputs, outputs)])
-    found = with_gradients(lambda x, w: SparseConv.apply(x, w, grid.neighbours, gpu.sparse_conv), x, weight)
+    found = with_gradients(lambda x, w: SparseConv.apply(x, w, grid.neighbours, sparse_conv), x, weight)
     wanted = with_gradients(lambda x, w: sparse_conv_reference(x, w, grid.neighbours), x.float(), weight.float())
     assert max(map(error, found, wanted)) < LIMITS[dtype]
 
@@ -53,7 +53,7 @@ def test_lift_matches_the_reference(dtype):
     links = DeviceLinks.of(random_links(np.random.default_rng(0), 80, 4), TRITON_DEVICE)
     groups = Groups.by_key(torch.randint(40, (80,)).to(TRITON_DEVICE))
     out = torch.full((len(groups), 96), torch.nan, dtype=dtype, device=TRITON_DEVICE)
-    gpu.lift.lift(maps, links.start, links.view, links.uv, groups.order, groups.start, out)
+    lift.lift(maps, links.start, links.view, links.uv, groups.order, groups.start, out)
     assert error(out, lift_reference(maps, links, groups.order, groups.start)) < LIMITS[dtype]
 
 
@@ -64,15 +64,15 @@ def test_discrepancy_matches_the_reference(capacity, dtype):
     features = (torch.randn(len(qkv), 100) * (torch.rand(len(qkv), 1) > 0.2)).to(TRITON_DEVICE, dtype)
     filled = torch.arange(windows.tokens.shape[1], device=TRITON_DEVICE) < windows.sizes[:, None]
     wanted = discrepancy_reference(windows.tokens, features.float()) * filled[:, None] * filled[:, :, None]
-    assert error(gpu.discrepancy.discrepancy(windows.tokens, windows.sizes, features), wanted) < LIMITS[dtype]
+    assert error(discrepancy.discrepancy(windows.tokens, windows.sizes, features), wanted) < LIMITS[dtype]
 
 
 @each_dtype
 @pytest.mark.parametrize("channels", [48, 384])
 def test_layer_norm_matches_torchs_with_all_gradients(channels, dtype, monkeypatch):
-    monkeypatch.setattr(gpu.norm, "BACKWARD_PROGRAMS", 2)
+    monkeypatch.setattr(norm, "BACKWARD_PROGRAMS", 2)
     x, *rest = (torch.randn(shape).to(TRITON_DEVICE) + 1 for shape in [(101, channels), channels, channels])
-    found = with_gradients(lambda *tensors: gpu.norm.LayerNorm.apply(*tensors, 1e-5), x.to(dtype), *rest)
+    found = with_gradients(lambda *tensors: norm.LayerNorm.apply(*tensors, 1e-5), x.to(dtype), *rest)
     wanted = with_gradients(lambda x, *rest: torch.layer_norm(x, [channels], *rest), x.to(dtype).float(), *rest)
     assert max(map(error, found, wanted)) < LIMITS[dtype]
 

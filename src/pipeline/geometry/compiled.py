@@ -1,5 +1,10 @@
 """How the preparation stages' loops are compiled: serial and free of the GIL, so that threads take a scene each."""
 
-import numba
+from collections.abc import Callable
+from typing import Any
 
-compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
+from pipeline.kernel_cache import cached_njit
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    return cached_njit(function, nogil=True, error_model="numpy")

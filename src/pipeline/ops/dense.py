@@ -11,9 +11,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from pipeline.ops.kernels import gpu_kernels_for
+from pipeline.ops.kernels import kernels_for
 
-MIN_ROWS = 256
+MIN_ROWS = 256  # of a padded piece
+PADDED_SHARE = 8  # the last rows are padded to one piece once they are at most an eighth of all
 
 
 class Linear(nn.Linear):
@@ -38,8 +39,10 @@ def compute_dtype(x: Tensor) -> torch.dtype:
 
 
 def layer_norm(x: Tensor, gain: Tensor, bias: Tensor, eps: float = 1e-5) -> Tensor:
-    if kernels := gpu_kernels_for(x):
-        return kernels.norm.LayerNorm.apply(x.contiguous(), gain, bias, eps)
+    if kernels_for(x) == "triton":
+        from pipeline.ops.gpu import norm
+
+        return norm.LayerNorm.apply(x.contiguous(), gain, bias, eps)
     if x.is_cpu and x.dtype != torch.float32:
         return NarrowLayerNorm.apply(x, gain, bias, eps)
     return F.layer_norm(x, gain.shape, gain, bias, eps)
@@ -56,8 +59,8 @@ def row_pieces(x: Tensor, longest: int = 1 << 30, fill: int = 0) -> Iterator[tup
     """Runs of rows whose counts are powers of two. The last is padded to one with `fill`, wasting under an eighth."""
     first = 0
     while (left := len(x) - first) > 0:
-        size = min(1 << left.bit_length() - 1, longest)
-        if size < left < longest and left <= max(MIN_ROWS, len(x) // 8):
+        size = min(1 << (left.bit_length() - 1), longest)
+        if size < left < longest and left <= max(MIN_ROWS, len(x) // PADDED_SHARE):
             size = max(2 * size, MIN_ROWS)
         rows = slice(first, first + size)
         yield rows, x[rows] if size <= left else F.pad(x[rows], (0, 0, 0, size - left), value=fill)
@@ -77,9 +80,11 @@ class PiecewiseLinear(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, gelu_first: bool) -> Tensor:
-        weight, bias = weight.to(x.dtype), None if bias is None else bias.to(x.dtype)
+        weight = weight.to(x.dtype)
+        bias = None if bias is None else bias.to(x.dtype)
         ctx.save_for_backward(x, weight)
-        ctx.gelu_first, out = gelu_first, x.new_empty(len(x), len(weight))
+        ctx.gelu_first = gelu_first
+        out = x.new_empty(len(x), len(weight))
         for rows, piece in row_pieces(x):
             product_into(out[rows], _gelu(piece) if gelu_first else piece, weight.T, bias)
         return out
@@ -87,14 +92,16 @@ class PiecewiseLinear(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = ctx.saved_tensors
-        d_x, d_weight = x.new_empty(x.shape) if ctx.needs_input_grad[0] else None, torch.zeros(weight.shape)
+        d_x = x.new_empty(x.shape) if ctx.needs_input_grad[0] else None
+        d_weight = torch.zeros(weight.shape)
         for (rows, piece), (_, inputs) in zip(row_pieces(grad.contiguous()), row_pieces(x), strict=True):
             d_weight += piece.T @ (_gelu(inputs) if ctx.gelu_first else inputs)
             if d_x is not None:
                 product_into(d_x[rows], piece, weight)
         if d_x is not None and ctx.gelu_first:
             d_x = _gelu_backward(d_x, x)
-        return d_x, d_weight, grad.sum(0).float() if ctx.needs_input_grad[2] else None, None
+        d_bias = grad.sum(0).float() if ctx.needs_input_grad[2] else None
+        return d_x, d_weight, d_bias, None
 
 
 class NarrowLayerNorm(torch.autograd.Function):
@@ -109,11 +116,12 @@ class NarrowLayerNorm(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        x, *saved, gain, bias = ctx.saved_tensors
-        d_x = torch.ops.aten.native_layer_norm_backward(grad, x, gain.shape, *saved, gain, bias, [True, False, False])[
-            0
-        ]
-        return d_x, F.layer_norm(x, gain.shape, eps=ctx.eps).mul_(grad).sum(0).float(), grad.sum(0).float(), None
+        x, mean, scale, gain, bias = ctx.saved_tensors
+        only_x = [True, False, False]
+        d_x, _, _ = torch.ops.aten.native_layer_norm_backward(grad, x, gain.shape, mean, scale, gain, bias, only_x)
+        d_gain = F.layer_norm(x, gain.shape, eps=ctx.eps).mul_(grad).sum(0).float()
+        d_bias = grad.sum(0).float()
+        return d_x, d_gain, d_bias, None
 
 
 class NativeGelu(torch.autograd.Function):

@@ -15,20 +15,22 @@ from torch.nn import functional as F
 from pipeline.ops.cpu import edges
 from pipeline.ops.dense import linear
 
-SLOPE = 0.2
+SLOPE = 0.2  # of the leaky ReLU
 
 
 @torch.no_grad()
 def nearest_neighbours(x: Tensor, sizes: Sequence[int], k: int) -> Tensor:
     """(n, k): each point's nearest in its own block, itself included. A block under k points repeats its nearest."""
-    found, first = [], 0
+    found = []
+    first = 0
     with torch.autocast(x.device.type, enabled=False):
         for block in x.float().split(list(sizes)):
             block = block - block.mean(0)
             closeness = torch.addmm(block.square().sum(1), block, block.T, beta=-0.5)
             count = min(k, len(block))
             top = edges.top_indices(closeness, count) if x.is_cpu else closeness.topk(count).indices
-            found.append(torch.cat([top, top[:, :1].expand(-1, k - count)], 1) + first)
+            padding = top[:, :1].expand(-1, k - count)
+            found.append(torch.cat([top, padding], 1) + first)
             first += len(block)
     return torch.cat(found)
 
@@ -42,15 +44,18 @@ def edge_conv(x: Tensor, neighbours: Tensor, weight: Tensor, norm: nn.BatchNorm1
     # Flipping the channels whose scale is negative turns every minimum into a maximum.
     centre, other = (linear(x, part * sign[:, None]).float() for part in (own - relative, relative))
     if norm.training:
-        centre_mean, other_mean = centre.detach().mean(0), other.detach().mean(0)
-        centre, other = centre - centre_mean, other - other_mean  # keeps the variance from cancelling
+        centre_mean = centre.detach().mean(0)
+        other_mean = other.detach().mean(0)
+        centre = centre - centre_mean  # keeps the variance from cancelling
+        other = other - other_mean
         largest, total = edges.MaxAndSum.apply(other, neighbours)
         mean, variance = _edge_moments(centre, other, total, neighbours)
-        _track(norm, (mean + centre_mean + other_mean) * sign, variance, neighbours.numel())
+        _update_running_statistics(norm, (mean + centre_mean + other_mean) * sign, variance, neighbours.numel())
     else:
         assert norm.running_mean is not None and norm.running_var is not None
         largest, _ = edges.MaxAndSum.apply(other, neighbours)
-        mean, variance = norm.running_mean * sign, norm.running_var
+        mean = norm.running_mean * sign
+        variance = norm.running_var
     scale = norm.weight * sign * torch.rsqrt(variance + norm.eps)
     return F.leaky_relu(torch.addcmul(norm.bias - mean * scale, centre + largest, scale), SLOPE)
 
@@ -63,6 +68,7 @@ def edge_conv_reference(x: Tensor, neighbours: Tensor, weight: Tensor, norm: nn.
 
 
 def _edge_moments(centre: Tensor, other: Tensor, total: Tensor, neighbours: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean and the variance of centre_i + other_j over all edges."""
     count, k = neighbours.shape
     degree = neighbours.flatten().bincount(minlength=count).float()[:, None]
     mean = centre.mean(0) + total.mean(0) / k
@@ -71,7 +77,7 @@ def _edge_moments(centre: Tensor, other: Tensor, total: Tensor, neighbours: Tens
 
 
 @torch.no_grad()
-def _track(norm: Any, mean: Tensor, variance: Tensor, count: int) -> None:
+def _update_running_statistics(norm: Any, mean: Tensor, variance: Tensor, count: int) -> None:
     norm.running_mean.lerp_(mean, norm.momentum)
     norm.running_var.lerp_(variance * count / (count - 1), norm.momentum)
     norm.num_batches_tracked += 1

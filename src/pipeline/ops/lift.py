@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from pipeline.ops.cpu import lift as cpu_lift
 from pipeline.ops.kernels import kernels_for
 from pipeline.ops.transfer import sent
 from pipeline.ops.voxels import starts_of
@@ -17,7 +18,7 @@ from pipeline.records.views import UV_STEPS, Links
 
 @dataclass(frozen=True)
 class DeviceLinks:
-    """`records.Links` as tensors."""
+    """`records.views.Links` as tensors."""
 
     start: Tensor  # (points + 1,) int64
     view: Tensor  # (L,) uint16
@@ -35,9 +36,15 @@ def lift(maps: Tensor, links: DeviceLinks, members: Tensor, start: Tensor, out: 
     `maps` is (views, rows, columns, C), and group g holds the points `members[start[g]:start[g + 1]]`.
     """
     kernels = kernels_for(maps)
-    if kernels is None or maps.shape[3] % 32:
+    if kernels == "torch" or maps.shape[3] % cpu_lift.CHANNEL_TILE:
         return out.copy_(lift_reference(maps, links, members, start))
-    kernels.lift.lift(maps.contiguous(), links.start, links.view, links.uv, members, start, out)
+    tensors = maps.contiguous(), links.start, links.view, links.uv, members, start, out
+    if kernels == "triton":
+        from pipeline.ops.gpu import lift as gpu_lift
+
+        gpu_lift.lift(*tensors)
+    else:
+        cpu_lift.lift(*tensors)
     return out
 
 
@@ -49,12 +56,20 @@ def lift_points(maps: Tensor, links: DeviceLinks, dtype: torch.dtype = torch.flo
 
 def lift_reference(maps: Tensor, links: DeviceLinks, members: Tensor, start: Tensor) -> Tensor:
     counts = links.start.diff()
-    point, view = torch.repeat_interleave(counts), links.view.long()
+    point = torch.repeat_interleave(counts)
+    view = links.view.long()
+    position = links.uv.float() / UV_STEPS * 2 - 1  # from -1 to 1 across the image
+
     sums = torch.zeros(len(counts), maps.shape[3], device=maps.device)
-    for index, features in enumerate(maps.float().permute(0, 3, 1, 2)):
-        grid = links.uv.float()[view == index] / UV_STEPS * 2 - 1
-        sampled = F.grid_sample(features[None], grid[None, None], padding_mode="border", align_corners=False)
-        sums.index_add_(0, point[view == index], sampled[0, :, 0].T)
-    means, seen = sums / counts.clamp(min=1)[:, None], (counts > 0).float()[:, None]
-    total, seen = (F.embedding_bag(members, x, start, mode="sum", include_last_offset=True) for x in (means, seen))
-    return total / seen.clamp(min=1)
+    for index, features in enumerate(maps.permute(0, 3, 1, 2)):
+        in_view = view == index
+        grid = position[in_view][None, None]
+        sampled = F.grid_sample(features[None].float(), grid, padding_mode="border", align_corners=False)
+        sums.index_add_(0, point[in_view], sampled[0, :, 0].T)
+    point_means = sums.div_(counts.clamp(min=1)[:, None])
+
+    def sum_by_group(values: Tensor) -> Tensor:
+        return F.embedding_bag(members, values, start, mode="sum", include_last_offset=True)
+
+    seen_points = sum_by_group((counts > 0).float()[:, None])
+    return sum_by_group(point_means).div_(seen_points.clamp(min=1))

@@ -7,16 +7,20 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from pipeline.ops.dense import compute_dtype, linear, product_into, row_pieces
-from pipeline.ops.kernels import gpu_kernels_for
+from pipeline.ops.dense import MIN_ROWS, compute_dtype, linear, product_into, row_pieces
+from pipeline.ops.kernels import kernels_for, tile_elements
 
-TILE_ELEMENTS = 1 << 20  # a gathered tile stays in the processor's cache
+TAPS = 27  # of a 3x3x3 kernel
 
 
 def sparse_conv(x: Tensor, weight: Tensor, neighbours: Tensor) -> Tensor:
     """`x` is (n, C_in), `weight` is (27, C_in, C_out), and `neighbours` comes from `Grid.neighbours`."""
     dtype = compute_dtype(x)
-    kernels = fused.sparse_conv if (fused := gpu_kernels_for(x)) else Tiled
+    kernels: Any = Tiled
+    if kernels_for(x) == "triton":
+        from pipeline.ops.gpu import sparse_conv as gpu_conv
+
+        kernels = gpu_conv
     return SparseConv.apply(x.to(dtype).contiguous(), weight.to(dtype), neighbours, kernels)
 
 
@@ -47,7 +51,8 @@ class SparseConv(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, weight, neighbours = ctx.saved_tensors
-        d_x, d_mirrored = ctx.kernels.backward(grad.contiguous(), x, weight.flip(0).mT.contiguous(), neighbours)
+        mirrored = weight.flip(0).mT.contiguous()
+        d_x, d_mirrored = ctx.kernels.backward(grad.contiguous(), x, mirrored, neighbours)
         return d_x, d_mirrored.flip(0).mT.to(weight.dtype), None, None
 
 
@@ -63,7 +68,8 @@ class Tiled:
 
     @staticmethod
     def backward(grad: Tensor, x: Tensor, mirrored: Tensor, neighbours: Tensor) -> tuple[Tensor, Tensor]:
-        d_x, d_mirrored = torch.empty_like(x), torch.zeros(x.shape[1], 27 * grad.shape[1], device=x.device)
+        d_x = torch.empty_like(x)
+        d_mirrored = torch.zeros(x.shape[1], TAPS * grad.shape[1], device=x.device)
         for rows, tile in Tiled._gathered(grad, neighbours):
             product_into(d_x[rows], tile, mirrored.flatten(0, 1))
             inputs = x[rows] if rows.stop <= len(x) else F.pad(x[rows], (0, 0, 0, rows.stop - len(x)))
@@ -72,6 +78,8 @@ class Tiled:
 
     @staticmethod
     def _gathered(x: Tensor, neighbours: Tensor) -> Iterator[tuple[slice, Tensor]]:
-        padded, longest = F.pad(x, (0, 0, 0, 1)), max(256, 1 << (TILE_ELEMENTS // (27 * x.shape[1])).bit_length())
+        padded = F.pad(x, (0, 0, 0, 1))  # a missing neighbour is this last row of zeros
+        tile_width = TAPS * x.shape[1]
+        longest = max(MIN_ROWS, 1 << (tile_elements(x) // tile_width).bit_length())
         for rows, piece in row_pieces(neighbours, longest, fill=len(x)):
-            yield rows, padded.index_select(0, piece.view(-1)).view(-1, 27 * x.shape[1])
+            yield rows, padded.index_select(0, piece.view(-1)).view(-1, tile_width)

@@ -5,6 +5,7 @@ from functools import cache, cached_property
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from pipeline.ops.cpu.neighbours import walk_neighbours
 
@@ -46,7 +47,7 @@ class Groups:
 
 def starts_of(sizes: Tensor) -> Tensor:
     """Where consecutive runs of these sizes begin, and then their total."""
-    return torch.nn.functional.pad(sizes.cumsum(0), (1, 0))
+    return F.pad(sizes.cumsum(0), (1, 0))
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,8 @@ class Grid:
         cells[:, 1:] //= stride
         parents, children = Grid.holding(cells)
         x, y, z = (self.coords[:, 1:] % stride).unbind(1)
-        return parents, children, ((children.index * stride + x) * stride + y) * stride + z
+        slots = ((children.index * stride + x) * stride + y) * stride + z
+        return parents, children, slots
 
     @cached_property
     def neighbours(self) -> Tensor:
@@ -85,4 +87,7 @@ def search_neighbours(keys: Tensor) -> Tensor:
 
 @cache
 def _neighbour_steps(device: torch.device) -> Tensor:
-    return pack(torch.nn.functional.pad(torch.cartesian_prod(*3 * [torch.arange(-1, 2)]), (1, 0))).to(device)
+    """(27,): what each offset of a 3x3x3 kernel adds to a packed key."""
+    along_axis = torch.arange(-1, 2)
+    offsets = torch.cartesian_prod(along_axis, along_axis, along_axis)
+    return pack(F.pad(offsets, (1, 0))).to(device)

@@ -3,21 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import accumulate
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from pipeline.ops.kernels import gpu_kernels_for
+from pipeline.ops.kernels import kernels_for, tile_elements
 from pipeline.ops.voxels import MAX_SAMPLES, Grid, starts_of
 
 SIGNALS = 6  # x, y, z, red, green, blue
 BINS = 32
+LEVELS = 256  # of a signal
 LEVEL_BITS = 4  # a bin spans 16 levels: one voxel, or a sixteenth of the colour range
-MAX_EDGE, MORTON_BITS = 16, 12
-MAX_CUTS = 8
-TILE_ELEMENTS = 1 << 20
+MAX_EDGE = 16  # voxels
+
+# A sort key is 12 bits of cut and sample, then each axis of the cube, then the Morton code within the cube.
+MAX_CUTS = 8  # that share a sort
+CUBE_BITS = 13
+MORTON_BITS = 12
 
 
 @dataclass(frozen=True)
@@ -26,8 +29,18 @@ class Windows:
 
     tokens: Tensor  # (W, width) int32; past a window's size, its first token again
     sizes: Tensor  # (W,) int32
-    levels: Tensor  # (n, SIGNALS) uint8; two tokens' bin is (level_i - level_j + 256) >> LEVEL_BITS
+    levels: Tensor  # (n, SIGNALS) uint8; two tokens' bin is (level_i - level_j + LEVELS) >> LEVEL_BITS
     discrepancy: Tensor  # (W, width, width) float32
+
+    @property
+    def filled(self) -> Tensor:
+        """(W, width): which slots hold a token."""
+        return torch.arange(self.tokens.shape[1], device=self.sizes.device) < self.sizes[:, None]
+
+    def split(self, count: int) -> list["Windows"]:
+        """These windows, `count` at a time."""
+        parts = zip(self.tokens.split(count), self.sizes.split(count), self.discrepancy.split(count), strict=True)
+        return [Windows(tokens, sizes, self.levels, discrepancy) for tokens, sizes, discrepancy in parts]
 
 
 @dataclass(frozen=True)
@@ -48,47 +61,71 @@ def partition(cuts: Sequence[Cut], capacity: int) -> list[Windows]:
     """
     if len(cuts) > MAX_CUTS:
         return partition(cuts[:MAX_CUTS], capacity) + partition(cuts[MAX_CUTS:], capacity)
-    counts, coords = [len(cut.grid) for cut in cuts], torch.cat([cut.grid.coords for cut in cuts])
-    ends = list(accumulate(counts))
-    facts = [(cut.edge, cut.shift, index * MAX_SAMPLES, ends[index] - counts[index]) for index, cut in enumerate(cuts)]
-    table = torch.tensor([(*each, count) for each, count in zip(facts, counts, strict=True)]).to(coords.device)
-    edge, shift, first_sample, first_token = table[:, :4].repeat_interleave(table[:, 4], 0, output_size=ends[-1]).T
-    shifted, edge = (coords[:, 1:] + shift[:, None]).int(), edge[:, None].int()
-    cells = shifted // edge
-    within = shifted - cells * edge
-    weights, spread = _key_weights(coords.device)
-    keys = (cells * weights[0] + spread[within] * weights[1]).sum(1).add_(coords[:, 0] + first_sample, alpha=1 << 51)
-    keys, order = keys.sort(stable=True)
+    counts = [len(cut.grid) for cut in cuts]
+    coords = torch.cat([cut.grid.coords for cut in cuts])
+    table = _cut_table(cuts).to(coords.device)
+    edge, shift, first_sample, first_token = table[:, :4].repeat_interleave(table[:, 4], 0, output_size=len(coords)).T
 
-    in_cube = (keys >> MORTON_BITS).unique_consecutive(return_counts=True)[1]
+    shifted = (coords[:, 1:] + shift[:, None]).int()
+    edge = edge[:, None].int()
+    cube = shifted // edge
+    within_cube = shifted - cube * edge
+    keys, order = _sort_keys(coords[:, 0] + first_sample, cube, within_cube).sort(stable=True)
+
+    begin = _window_starts(keys, capacity)
+    sizes = F.pad(begin, (0, 1), value=len(coords)).diff()
+    first_windows = torch.searchsorted(begin, table[1:, 3].contiguous())  # of each cut but the first
+    *bounds, width = torch.cat([first_windows, sizes.max()[None]]).tolist()  # one wait for the GPU
+    slots = torch.arange(width, device=coords.device)
+    tokens = (order - first_token).int()[begin[:, None] + slots * (slots < sizes[:, None])]
+
+    colours = (torch.cat([cut.rgb for cut in cuts]) * (LEVELS - 1)).round_().clamp_(0, LEVELS - 1).int()
+    levels = torch.cat([within_cube << LEVEL_BITS, colours], 1).to(torch.uint8)
+    pieces = zip(cuts, tokens.tensor_split(bounds), sizes.int().tensor_split(bounds), levels.split(counts), strict=True)
+    return [Windows(own, size, level, cosine_discrepancy(own, size, cut.features)) for cut, own, size, level in pieces]
+
+
+def _cut_table(cuts: Sequence[Cut]) -> Tensor:
+    """A row for each cut: its edge and shift, its first sample and first token among all cuts', and its tokens."""
+    rows = []
+    first_token = 0
+    for index, cut in enumerate(cuts):
+        rows.append((cut.edge, cut.shift, index * MAX_SAMPLES, first_token, len(cut.grid)))
+        first_token += len(cut.grid)
+    return torch.tensor(rows)
+
+
+def _sort_keys(sample: Tensor, cube: Tensor, within_cube: Tensor) -> Tensor:
+    """Integers that order tokens by sample, then by cube, then along the cube's Morton curve."""
+    cube_weights, morton_weights, spread = _key_weights(cube.device)
+    keys = (cube * cube_weights + spread[within_cube] * morton_weights).sum(1)
+    return keys.add_(sample, alpha=1 << (MORTON_BITS + 3 * CUBE_BITS))
+
+
+def _window_starts(sorted_keys: Tensor, capacity: int) -> Tensor:
+    """Where each window begins, when every cube is split evenly into as few as will hold it."""
+    in_cube = (sorted_keys >> MORTON_BITS).unique_consecutive(return_counts=True)[1]
     parts = (in_cube + (capacity - 1)) // capacity
     cube = torch.repeat_interleave(parts)
     part = torch.arange(len(cube), device=cube.device) - starts_of(parts)[cube]
-    begin = starts_of(in_cube)[cube] + part * in_cube[cube] // parts[cube]
-    sizes = F.pad(begin, (0, 1), value=ends[-1]).diff()
-    *bounds, width = torch.cat([torch.searchsorted(begin, table[1:, 3].contiguous()), sizes.max()[None]]).tolist()
-    slots = torch.arange(width, device=cube.device)
-    tokens = (order - first_token).int()[begin[:, None] + slots * (slots < sizes[:, None])]
-
-    colours = (torch.cat([cut.rgb for cut in cuts]) * 255).round_().clamp_(0, 255).int()
-    levels = torch.cat([within << LEVEL_BITS, colours], 1).to(torch.uint8)
-    pieces = zip(cuts, tokens.tensor_split(bounds), sizes.int().tensor_split(bounds), levels.split(counts), strict=True)
-    return [Windows(own, size, level, cosine_discrepancy(own, size, cut.features)) for cut, own, size, level in pieces]
+    return starts_of(in_cube)[cube] + part * in_cube[cube] // parts[cube]
 
 
 def cosine_discrepancy(tokens: Tensor, sizes: Tensor, features: Tensor | None) -> Tensor:
     """Eq. 8: one minus the cosine of each pair's features, and 0 where either token is unseen."""
     if features is None:
         return torch.zeros(*tokens.shape, tokens.shape[1], device=tokens.device)
-    kernels = gpu_kernels_for(features)
-    return (
-        kernels.discrepancy.discrepancy(tokens, sizes, features) if kernels else discrepancy_reference(tokens, features)
-    )
+    if kernels_for(features) == "triton":
+        from pipeline.ops.gpu.discrepancy import discrepancy
+
+        return discrepancy(tokens, sizes, features)
+    return discrepancy_reference(tokens, features)
 
 
 @torch.no_grad()
 def discrepancy_reference(tokens: Tensor, features: Tensor) -> Tensor:
-    tiles = tokens.split(max(1, TILE_ELEMENTS // (tokens.shape[1] * features.shape[1])))
+    elements_per_window = tokens.shape[1] * features.shape[1]
+    tiles = tokens.split(max(1, tile_elements(features) // elements_per_window))
     with torch.autocast(tokens.device.type, enabled=False):
         members = (F.embedding(tile, features) for tile in tiles)
         dots = torch.cat([member @ member.mT for member in members]).float()
@@ -99,10 +136,9 @@ def discrepancy_reference(tokens: Tensor, features: Tensor) -> Tensor:
 
 
 @cache
-def _key_weights(device: torch.device) -> tuple[Tensor, Tensor]:
-    """Each axis's place in a key for its cube and for its Morton code; and each number with its bits three apart.
-
-    A key is 12 bits of cut and sample, 13 for each axis of the cube, and 12 of Morton code.
-    """
-    weights = torch.tensor([[1 << 38, 1 << 25, 1 << MORTON_BITS], [4, 2, 1]], device=device)
-    return weights, torch.tensor([int(f"{number:b}", 8) for number in range(MAX_EDGE)], device=device)
+def _key_weights(device: torch.device) -> tuple[Tensor, Tensor, Tensor]:
+    """Each axis's place in a key for its cube and for its Morton code; and each number with its bits three apart."""
+    cube_weights = torch.tensor([1 << (MORTON_BITS + place * CUBE_BITS) for place in (2, 1, 0)], device=device)
+    morton_weights = torch.tensor([4, 2, 1], device=device)
+    spread = torch.tensor([int(f"{number:b}", 8) for number in range(MAX_EDGE)], device=device)
+    return cube_weights, morton_weights, spread

@@ -13,17 +13,20 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from pipeline.ops.cpu.lanes import LANES, add_to, exp, inline, kernel, load, maximum, raw, read, splat, store, write
-from pipeline.ops.windows import BINS, LEVEL_BITS, SIGNALS, Windows
+from pipeline.ops.windows import BINS, LEVEL_BITS, LEVELS, SIGNALS, Windows
 from pipeline.records import Array
 
 KEY_TILE = 32
+LOWEST_LOGIT = -1e30  # finite, so that a difference of two is a number
 CHUNKS = 64  # fixed, so that sums do not depend on the number of threads
+_COEFFICIENT = SIGNALS * BINS * LANES  # offset of the last row of a group's terms
 
 
 def forward(qkv: Tensor, tables: Tensor, penalty: Tensor, windows: Windows) -> tuple[Tensor, Tensor]:
     count, _, heads, width = qkv.shape
     terms = _bias_terms(tables, penalty)
-    out, softmax = qkv.new_empty(count, heads, width), torch.empty(count, len(terms), 2, LANES)  # peak, 1 / sum
+    out = qkv.new_empty(count, heads, width)
+    softmax = torch.empty(count, len(terms), 2, LANES)  # the largest logit, and 1 / the sum of the weights
     _forward(raw(qkv), raw(terms), *_arrays(windows), raw(out), raw(softmax), (0,) * width)
     return out, softmax
 
@@ -33,7 +36,8 @@ def backward(
 ) -> tuple[Tensor, Tensor, Tensor]:
     heads, width = qkv.shape[2:]
     terms = _bias_terms(tables, penalty)
-    d_qkv, d_terms = torch.empty_like(qkv), torch.zeros(CHUNKS, *terms.shape)
+    d_qkv = torch.empty_like(qkv)
+    d_terms = torch.zeros(CHUNKS, *terms.shape)
     saved = raw(out), raw(softmax)
     _backward(raw(qkv), raw(terms), *_arrays(windows), *saved, raw(grad), raw(d_qkv), raw(d_terms), (0,) * width)
     d_terms = d_terms.sum(0).transpose(0, 1).flatten(1)[:, :heads]
@@ -48,9 +52,6 @@ def _bias_terms(tables: Tensor, penalty: Tensor) -> Tensor:
 
 def _arrays(windows: Windows) -> tuple[Array, ...]:
     return raw(windows.tokens), raw(windows.sizes), raw(windows.levels), raw(windows.discrepancy)
-
-
-_COEFFICIENT = SIGNALS * BINS * LANES  # offset of the last row of a group's terms
 
 
 @inline
@@ -74,7 +75,8 @@ def _stage(
     qkv: Array, all_levels: Array, members: Array, group: int, width: int, q: Array, k: Array, v: Array, levels: Array
 ) -> None:
     """Copy one group of heads of a window's tokens to scratch rows, with the queries scaled."""
-    stride, heads = qkv.shape[2] * width, min(LANES, qkv.shape[2] - group * LANES)
+    stride = qkv.shape[2] * width
+    heads = min(LANES, qkv.shape[2] - group * LANES)
     for i, token in enumerate(members):
         at = token * 3 * stride + group * LANES * width
         _gather(qkv, at, heads, width, np.float32(width**-0.5), q, i)
@@ -88,7 +90,7 @@ def _stage(
 def _entry(levels: Array, i: int, j: int, signal: int) -> Any:
     """Offset of a pair's entry in a group's terms."""
     difference = np.int64(levels[np.uint64(i), signal]) - np.int64(levels[np.uint64(j), signal])
-    return (signal * BINS + ((difference + 256) >> LEVEL_BITS)) * LANES
+    return (signal * BINS + ((difference + LEVELS) >> LEVEL_BITS)) * LANES
 
 
 @inline
@@ -128,28 +130,33 @@ def _forward(
     channels: tuple[int, ...],
 ) -> None:
     """`channels` has one entry per channel of a head, which makes their number a compile-time constant."""
-    all_heads, capacity = qkv.shape[2], tokens.shape[1]
+    all_heads = qkv.shape[2]
+    capacity = tokens.shape[1]
     for chunk in prange(CHUNKS):
         width = len(channels)
         stride = all_heads * width
         rows = np.zeros((3, capacity * width * LANES), np.float32)
         q, k, v = rows[0], rows[1], rows[2]
         levels = np.empty((capacity, SIGNALS), np.uint8)
-        weights, result = np.empty(KEY_TILE * LANES, np.float32), np.empty(width * LANES, np.float32)
+        weights = np.empty(KEY_TILE * LANES, np.float32)
+        result = np.empty(width * LANES, np.float32)
         for window in range(chunk * len(sizes) // CHUNKS, (chunk + 1) * len(sizes) // CHUNKS):
             size = sizes[window]
             for group in range(len(terms)):
-                heads, base = min(LANES, all_heads - group * LANES), group * (_COEFFICIENT + LANES)
+                heads = min(LANES, all_heads - group * LANES)
+                base = group * (_COEFFICIENT + LANES)
                 _stage(qkv, all_levels, tokens[window, :size], group, width, q, k, v, levels)
                 for i in range(size):
-                    peak, total = splat(-1e30), splat(0.0)
+                    peak = splat(LOWEST_LOGIT)
+                    total = splat(0.0)
                     for channel in range(width):
                         store(result, channel * LANES, splat(0.0))
                     for first in range(0, size, KEY_TILE):
-                        count, previous = min(KEY_TILE, size - first), peak
+                        count = min(KEY_TILE, size - first)
+                        previous = peak
                         for j in range(first, first + count):
-                            apart = splat(read(discrepancy, (window * capacity + i) * capacity + j))
-                            logit = _dot(q, i, k, j, width) + _bias(terms, base, levels, i, j, apart)
+                            pair_discrepancy = splat(read(discrepancy, (window * capacity + i) * capacity + j))
+                            logit = _dot(q, i, k, j, width) + _bias(terms, base, levels, i, j, pair_discrepancy)
                             store(weights, (j - first) * LANES, logit)
                             peak = maximum(peak, logit)
                         decay = exp(previous - peak)
@@ -162,7 +169,8 @@ def _forward(
                             gained = _weighted_sum(weights, v, first, count, width, channel)
                             store(result, channel * LANES, load(result, channel * LANES) * decay + gained)
 
-                    token, share = tokens[window, i], splat(1.0) / total
+                    token = tokens[window, i]
+                    share = splat(1.0) / total
                     for channel in range(width):
                         store(result, channel * LANES, load(result, channel * LANES) * share)
                     _scatter(result, 0, np.float32(1), out, token * stride + group * LANES * width, heads, width)
@@ -185,18 +193,23 @@ def _backward(
     d_terms: Array,
     channels: tuple[int, ...],
 ) -> None:
-    all_heads, capacity = qkv.shape[2], tokens.shape[1]
+    all_heads = qkv.shape[2]
+    capacity = tokens.shape[1]
     for chunk in prange(CHUNKS):
         width = len(channels)
-        stride, scale, one = all_heads * width, np.float32(width**-0.5), np.float32(1)
+        stride = all_heads * width
+        scale = np.float32(width**-0.5)
+        one = np.float32(1)
         rows = np.zeros((8, capacity * width * LANES), np.float32)
         q, k, v, o, d_o, d_q, d_k, d_v = rows[0], rows[1], rows[2], rows[3], rows[4], rows[5], rows[6], rows[7]
         levels = np.empty((capacity, SIGNALS), np.uint8)
-        weights, d_logits = np.empty(capacity * LANES, np.float32), np.empty(capacity * LANES, np.float32)
+        weights = np.empty(capacity * LANES, np.float32)
+        d_logits = np.empty(capacity * LANES, np.float32)
         for window in range(chunk * len(sizes) // CHUNKS, (chunk + 1) * len(sizes) // CHUNKS):
             size = sizes[window]
             for group in range(len(terms)):
-                heads, base = min(LANES, all_heads - group * LANES), group * (_COEFFICIENT + LANES)
+                heads = min(LANES, all_heads - group * LANES)
+                base = group * (_COEFFICIENT + LANES)
                 d_base = chunk * terms.size + base
                 _stage(qkv, all_levels, tokens[window, :size], group, width, q, k, v, levels)
                 for i in range(size):
@@ -210,23 +223,27 @@ def _backward(
                 d_coefficient = splat(0.0)
                 for i in range(size):
                     at = (tokens[window, i] * len(terms) + group) * 2 * LANES
-                    peak, share = load(softmax, at), load(softmax, at + LANES)
+                    peak = load(softmax, at)
+                    share = load(softmax, at + LANES)
                     expected = _dot(o, i, d_o, i, width)
                     for j in range(size):
-                        apart = splat(read(discrepancy, (window * capacity + i) * capacity + j))
-                        weight = exp(_dot(q, i, k, j, width) + _bias(terms, base, levels, i, j, apart) - peak) * share
+                        pair_discrepancy = splat(read(discrepancy, (window * capacity + i) * capacity + j))
+                        logit = _dot(q, i, k, j, width) + _bias(terms, base, levels, i, j, pair_discrepancy)
+                        weight = exp(logit - peak) * share
                         d_logit = weight * (_dot(d_o, i, v, j, width) - expected)
                         store(weights, j * LANES, weight)
                         store(d_logits, j * LANES, d_logit)
-                        d_coefficient = d_coefficient + d_logit * apart
+                        d_coefficient = d_coefficient + d_logit * pair_discrepancy
                     for j in range(size):
-                        weight, d_logit = load(weights, j * LANES), load(d_logits, j * LANES)
+                        weight = load(weights, j * LANES)
+                        d_logit = load(d_logits, j * LANES)
                         for signal in range(SIGNALS):
                             add_to(d_terms, d_base + _entry(levels, i, j, signal), d_logit)
                         for channel in range(width):
-                            mine, theirs = (i * width + channel) * LANES, (j * width + channel) * LANES
-                            add_to(d_k, theirs, d_logit * load(q, mine))
-                            add_to(d_v, theirs, weight * load(d_o, mine))
+                            query_at = (i * width + channel) * LANES
+                            key_at = (j * width + channel) * LANES
+                            add_to(d_k, key_at, d_logit * load(q, query_at))
+                            add_to(d_v, key_at, weight * load(d_o, query_at))
                     for channel in range(width):
                         store(d_q, (i * width + channel) * LANES, _weighted_sum(d_logits, k, 0, size, width, channel))
                 add_to(d_terms, d_base + _COEFFICIENT, d_coefficient)

@@ -25,7 +25,8 @@ class MaxAndSum(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, values: Tensor, neighbours: Tensor) -> tuple[Tensor, Tensor]:
-        largest, total = torch.empty_like(values), torch.empty_like(values)
+        largest = torch.empty_like(values)
+        total = torch.empty_like(values)
         winner = torch.empty_like(values, dtype=torch.int32)
         _pool(raw(values), raw(neighbours), raw(largest), raw(total), raw(winner))
         ctx.save_for_backward(neighbours, winner)
@@ -41,22 +42,29 @@ class MaxAndSum(torch.autograd.Function):
 @kernel
 def _top_indices(scores: Array, out: Array) -> None:
     """The smallest of k strided maxima is a floor under the top k, so few scores reach the insertion sort."""
-    k, columns = out.shape[1], scores.shape[1]
+    k = out.shape[1]
+    columns = scores.shape[1]
     for index in prange(len(scores)):
-        row, top = scores[index], out[index]
+        row = scores[index]
+        top = out[index]
         best = row[:k].copy()
         for first in range(k, columns - k + 1, k):
-            stretch = row[first : first + k]
+            run = row[first : first + k]
             for lane in range(k):
-                best[lane] = stretch[lane] if stretch[lane] > best[lane] else best[lane]
-        floor, count = best.min(), 0
+                best[lane] = run[lane] if run[lane] > best[lane] else best[lane]
+        floor = best.min()
+
+        count = 0
         candidates = np.empty(columns + 1, np.int32)
         for column in range(columns):
             candidates[np.uint64(count)] = column
             count += not row[column] < floor
-        top[:], best[:] = 0, -np.inf
+
+        top[:] = 0
+        best[:] = -np.inf
         for column in candidates[:count]:
-            score, place = row[column], k - 1
+            score = row[column]
+            place = k - 1
             if score > best[place]:
                 while place > 0 and best[place - 1] < score:
                     best[place], top[place] = best[place - 1], top[place - 1]
@@ -67,13 +75,19 @@ def _top_indices(scores: Array, out: Array) -> None:
 @kernel
 def _pool(values: Array, neighbours: Array, largest: Array, total: Array, winner: Array) -> None:
     for point in prange(len(neighbours)):
-        top, summed, source = largest[point], total[point], winner[point]
+        top = largest[point]
+        summed = total[point]
+        source = winner[point]
         for channel in range(len(top)):
-            top[channel], summed[channel], source[channel] = -np.inf, 0, neighbours[point, 0]
+            top[channel] = -np.inf
+            summed[channel] = 0
+            source[channel] = neighbours[point, 0]
         for other in neighbours[point]:
             row = values[other]
             for channel in range(len(row)):
-                value, before, earlier = row[channel], top[channel], source[channel]
+                value = row[channel]
+                before = top[channel]
+                earlier = source[channel]
                 summed[channel] += value
                 top[channel] = value if value > before else before
                 source[channel] = np.int32(other) if value > before else earlier

@@ -17,12 +17,22 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+from pipeline.kernel_cache import cached_njit
 from pipeline.records import Array
 
 LANES = 8
+LOG2_E = 1.4426950408889634
+LN_2 = 0.6931471805599453
+EXPONENT_BIAS = 127  # of a float32
+MANTISSA_BITS = 23
+BFLOAT16_SHIFT = 16  # a bfloat16 is the upper half of a float32
+BFLOAT16_HALF_STEP = 0x8000  # added before the lower half is dropped, to round to the nearest
 
-_FLOAT, _INT, _SHORT = ir.FloatType(), ir.IntType(32), ir.IntType(16)
-_FLOATS, _INTS = ir.VectorType(_FLOAT, LANES), ir.VectorType(_INT, LANES)
+_FLOAT = ir.FloatType()
+_INT = ir.IntType(32)
+_SHORT = ir.IntType(16)
+_FLOATS = ir.VectorType(_FLOAT, LANES)
+_INTS = ir.VectorType(_INT, LANES)
 _BITS = {torch.bfloat16: torch.uint16, torch.float16: torch.int16}
 _VERSION = zlib.crc32(Path(__file__).read_bytes())
 
@@ -30,7 +40,7 @@ _VERSION = zlib.crc32(Path(__file__).read_bytes())
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile and cache `function`; its `prange` loops share torch's threads."""
     function.__qualname__ += f"_{_VERSION:x}"  # Numba's cache would not notice an edit to this file
-    return numba.njit(cache=True, parallel="prange" in function.__code__.co_names, error_model="numpy")(function)
+    return cached_njit(function, parallel="prange" in function.__code__.co_names, error_model="numpy")
 
 
 inline = numba.njit(inline="always", error_model="numpy")
@@ -75,7 +85,7 @@ def _loader(result: Any, floats: Any) -> Any:
             stored = {types.float32: _FLOAT, types.uint16: _SHORT, types.int16: ir.HalfType()}[array.dtype]
             value = builder.load(_address(context, builder, signature, args, _shaped(stored, floats)), align=2)
             if array.dtype == types.uint16:
-                bits = builder.shl(builder.zext(value, _shaped(_INT, floats)), _integer(16, floats))
+                bits = builder.shl(builder.zext(value, _shaped(_INT, floats)), _integer(BFLOAT16_SHIFT, floats))
                 return builder.bitcast(bits, floats)
             return builder.fpext(value, floats)
 
@@ -89,8 +99,9 @@ def _storer(source: Any, floats: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
             value = args[2]
             if array.dtype == types.uint16:
-                bits = builder.add(builder.bitcast(value, _shaped(_INT, floats)), _integer(0x8000, floats))
-                value = builder.trunc(builder.lshr(bits, _integer(16, floats)), _shaped(_SHORT, floats))
+                bits = builder.bitcast(value, _shaped(_INT, floats))
+                bits = builder.add(bits, _integer(BFLOAT16_HALF_STEP, floats))
+                value = builder.trunc(builder.lshr(bits, _integer(BFLOAT16_SHIFT, floats)), _shaped(_SHORT, floats))
             elif array.dtype == types.int16:
                 value = builder.fptrunc(value, _shaped(ir.HalfType(), floats))
             builder.store(value, _address(context, builder, signature, args, value.type), align=2)
@@ -100,8 +111,12 @@ def _storer(source: Any, floats: Any) -> Any:
     return intrinsic(typer)
 
 
-load, store = _loader(_lanes, _FLOATS), _storer(_lanes, _FLOATS)  # LANES values at (array, offset)
-read, write = _loader(types.float32, _FLOAT), _storer(types.float32, _FLOAT)  # one value
+# LANES values at (array, offset)
+load = _loader(_lanes, _FLOATS)
+store = _storer(_lanes, _FLOATS)
+# One value at (array, offset)
+read = _loader(types.float32, _FLOAT)
+write = _storer(types.float32, _FLOAT)
 
 
 @_intrinsic
@@ -140,8 +155,8 @@ def _split_exponent(_: Any, x: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         rint = cgutils.get_or_insert_function(builder.module, ir.FunctionType(_FLOATS, [_FLOATS]), "llvm.rint.v8f32")
         whole = builder.call(rint, args)
-        biased = builder.add(builder.fptosi(whole, _INTS), _integer(127, _FLOATS))
-        power = builder.bitcast(builder.shl(biased, _integer(23, _FLOATS)), _FLOATS)
+        biased = builder.add(builder.fptosi(whole, _INTS), _integer(EXPONENT_BIAS, _FLOATS))
+        power = builder.bitcast(builder.shl(biased, _integer(MANTISSA_BITS, _FLOATS)), _FLOATS)
         return context.make_tuple(builder, signature.return_type, [whole, power])
 
     return types.UniTuple(_lanes, 2)(_lanes), generate
@@ -150,9 +165,9 @@ def _split_exponent(_: Any, x: Any) -> Any:
 @inline
 def exp(x: Any) -> Any:
     """Within 3e-7, for x up to 88. It never falls below 2^-60, which keeps slow denormals out of later products."""
-    x = maximum(splat(-60.0), x * splat(1.4426950408889634))
+    x = maximum(splat(-60.0), x * splat(LOG2_E))
     whole, power = _split_exponent(x)
-    t = (x - whole) * splat(0.6931471805599453)
+    t = (x - whole) * splat(LN_2)
     series = splat(1 / 24) + t * (splat(1 / 120) + t * splat(1 / 720))
     return power * (splat(1.0) + t * (splat(1.0) + t * (splat(1 / 2) + t * (splat(1 / 6) + t * series))))
 

@@ -8,7 +8,8 @@ from pipeline.ops.cpu.lanes import LANES, kernel, load, raw, splat, store
 from pipeline.records import Array
 from pipeline.records.views import UV_STEPS
 
-CHUNKS = 16
+CHUNKS = 16  # of the groups, each with its own scratch arrays
+CHANNEL_TILE = 4 * LANES  # summed at once, in registers; the number of channels must be a multiple of it
 
 
 def lift(*tensors: Tensor) -> None:
@@ -22,7 +23,8 @@ def _lift(maps: Array, link_start: Array, view: Array, uv: Array, members: Array
         weights = np.zeros(views * rows * columns, np.float32)
         touched = np.empty(len(weights) + 1, np.int64)
         for group in range(chunk * len(out) // CHUNKS, (chunk + 1) * len(out) // CHUNKS):
-            count = seen = 0
+            count = 0  # of the patches touched
+            seen = 0  # of the group's points
             for point in members[start[group] : start[group + 1]]:
                 links = link_start[point + 1] - link_start[point]
                 seen += links > 0
@@ -38,11 +40,12 @@ def _lift(maps: Array, link_start: Array, view: Array, uv: Array, members: Array
                             weights[patch] += weight
 
             share = splat(1 / max(seen, 1))
-            for channel in range(0, channels, 4 * LANES):
+            for channel in range(0, channels, CHANNEL_TILE):
                 a = b = c = d = splat(0.0)
                 for index in range(count):
                     patch = touched[index]
-                    factor, at = splat(weights[np.uint64(patch)]), patch * channels + channel
+                    factor = splat(weights[np.uint64(patch)])
+                    at = patch * channels + channel
                     a = a + factor * load(maps, at)
                     b = b + factor * load(maps, at + LANES)
                     c = c + factor * load(maps, at + 2 * LANES)

@@ -1,5 +1,10 @@
 """Triton kernels, imported only when a tensor lives on a GPU."""
 
-from pipeline.ops.gpu import attention, discrepancy, lift, norm, sparse_conv
+from pathlib import Path
 
-__all__ = ["attention", "discrepancy", "lift", "norm", "sparse_conv"]
+from triton import knobs
+
+from pipeline.kernel_cache import is_private, spare_folder
+
+if not is_private(Path(knobs.cache.dir)):
+    knobs.cache.dir = str(spare_folder() / "triton")

@@ -12,22 +12,24 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from pipeline.ops.windows import BINS, SIGNALS, Windows
+from pipeline.ops.gpu.tiles import TILE, dot_precision, window_tile
+from pipeline.ops.windows import BINS, LEVEL_BITS, LEVELS, SIGNALS, Windows
 
-TILE = 32
 WARPS = 1  # a tile is small, and one warp needs no shared memory to reduce it
 BACKWARD_PROGRAMS = 2048
-VIEWS = ["penalties", "tokens", "sizes", "levels"]  # slices of larger tensors, which would compile once for each offset
+COARSE_LEVELS = LEVELS >> LEVEL_BITS  # the kernels write this 16, SIGNALS and BINS as plain numbers
+SLICES = ["penalties", "tokens", "sizes", "levels"]  # of larger tensors, which would compile once for each offset
 
 
 def constants(dtype: torch.dtype, heads: int, width: int) -> dict[str, int | str]:
-    precision = "ieee" if dtype == torch.float32 else "tf32"
-    return {"H": heads, "D": width, "DP": max(16, triton.next_power_of_2(width)), "T": TILE, "PRECISION": precision}
+    padded_width = max(16, triton.next_power_of_2(width))  # `tl.dot` takes nothing narrower
+    return {"H": heads, "D": width, "DP": padded_width, "T": TILE, "PRECISION": dot_precision(dtype)}
 
 
 def forward(qkv: Tensor, tables: Tensor, penalty: Tensor, windows: Windows) -> tuple[Tensor, Tensor]:
     count, _, heads, width = qkv.shape
-    out, log_sums = qkv.new_empty(count, heads, width), qkv.new_empty(count, heads, dtype=torch.float32)
+    out = qkv.new_empty(count, heads, width)
+    log_sums = qkv.new_empty(count, heads, dtype=torch.float32)
     forward_kernel[(len(windows.sizes) * heads,)](
         *_inputs(qkv, tables, penalty, windows),
         out,
@@ -44,8 +46,9 @@ def backward(
 ) -> tuple[Tensor, Tensor, Tensor]:
     heads, width = qkv.shape[2:]
     shares = min(len(windows.sizes), triton.cdiv(BACKWARD_PROGRAMS, heads))
-    d_qkv, d_penalty = torch.empty_like(qkv), log_sums.new_empty(shares, heads)
-    by_levels = log_sums.new_empty(shares, heads, SIGNALS, 2 * 16 * 16)
+    d_qkv = torch.empty_like(qkv)
+    d_penalty = log_sums.new_empty(shares, heads)
+    by_levels = log_sums.new_empty(shares, heads, SIGNALS, 2 * COARSE_LEVELS**2)
     backward_kernel[(shares * heads,)](
         *_inputs(qkv, tables, penalty, windows),
         *(out, log_sums, grad, d_qkv, by_levels, d_penalty, len(windows.sizes)),
@@ -53,7 +56,8 @@ def backward(
         num_warps=WARPS,
         num_stages=1,
     )
-    return d_qkv, (by_levels.sum(0) @ _bin_of_levels(qkv.device)).permute(1, 2, 0), d_penalty.sum(0)
+    d_tables = (by_levels.sum(0) @ _bin_of_levels(qkv.device)).permute(1, 2, 0)
+    return d_qkv, d_tables, d_penalty.sum(0)
 
 
 def _inputs(qkv: Tensor, tables: Tensor, penalty: Tensor, windows: Windows) -> tuple[Tensor | int, ...]:
@@ -64,17 +68,10 @@ def _inputs(qkv: Tensor, tables: Tensor, penalty: Tensor, windows: Windows) -> t
 
 @cache
 def _bin_of_levels(device: torch.device) -> Tensor:
-    """(2 * 16 * 16, BINS) one-hot: the bin of each borrow, query level and key level."""
-    borrow, query, key = torch.cartesian_prod(torch.arange(2), torch.arange(16), torch.arange(16)).T
-    return torch.nn.functional.one_hot(query - key - borrow + 16, BINS).float().to(device)
-
-
-@triton.jit
-def window_tile(tokens, window, capacity, first, size, T: tl.constexpr):
-    """A tile's slots in its window, their tokens, and which of them are filled."""
-    slots = first + tl.arange(0, T)
-    filled = slots < size
-    return slots, tl.load(tokens + window * capacity + slots, filled, 0).to(tl.int64), filled
+    """(2 * COARSE_LEVELS^2, BINS) one-hot: the bin of each borrow, query level and key level."""
+    coarse = torch.arange(COARSE_LEVELS)
+    borrow, query, key = torch.cartesian_prod(torch.arange(2), coarse, coarse).T
+    return torch.nn.functional.one_hot(query - key - borrow + COARSE_LEVELS, BINS).float().to(device)
 
 
 @triton.jit
@@ -110,19 +107,23 @@ def _apart(discrepancy, window, capacity, i, i_filled, j, j_filled):
     return tl.load(at, i_filled[:, None] & j_filled[None, :], 0.0)
 
 
-@triton.jit(do_not_specialize=["capacity"], do_not_specialize_on_alignment=VIEWS)
+@triton.jit(do_not_specialize=["capacity"], do_not_specialize_on_alignment=SLICES)
 def forward_kernel(
     qkv, tables, penalties, tokens, sizes, levels, discrepancy, capacity, out, log_sums,
     H: tl.constexpr, D: tl.constexpr, DP: tl.constexpr, T: tl.constexpr, PRECISION: tl.constexpr,
 ):  # fmt: skip
-    window, head = tl.program_id(0) // H, tl.program_id(0) % H
-    size, penalty, table = tl.load(sizes + window), tl.load(penalties + head), tables + head * 6 * 32
+    window = tl.program_id(0) // H
+    head = tl.program_id(0) % H
+    size = tl.load(sizes + window)
+    penalty = tl.load(penalties + head)
+    table = tables + head * 6 * 32
     qkv += head * D
     for first_query in range(0, size, T):
         i, query, i_filled = window_tile(tokens, window, capacity, first_query, size, T)
         q = _load(qkv, query, i_filled, 3 * H * D, D, DP)
         peak = tl.full([T], -float("inf"), tl.float32)
-        total, result = tl.zeros([T], tl.float32), tl.zeros([T, DP], tl.float32)
+        total = tl.zeros([T], tl.float32)
+        result = tl.zeros([T, DP], tl.float32)
         for first_key in range(0, size, T):
             j, key, j_filled = window_tile(tokens, window, capacity, first_key, size, T)
             k = _load(qkv + H * D, key, j_filled, 3 * H * D, D, DP)
@@ -130,7 +131,8 @@ def forward_kernel(
             apart = _apart(discrepancy, window, capacity, i, i_filled, j, j_filled)
             logits = _logits(q, k, table, penalty, apart, levels, query, key, j_filled, D, PRECISION)
             new_peak = tl.maximum(peak, tl.max(logits, 1))
-            weights, decay = tl.exp(logits - new_peak[:, None]), tl.exp(peak - new_peak)
+            weights = tl.exp(logits - new_peak[:, None])
+            decay = tl.exp(peak - new_peak)
             total = total * decay + tl.sum(weights, 1)
             result = tl.dot(weights.to(v.dtype), v, result * decay[:, None], input_precision=PRECISION)
             peak = new_peak
@@ -155,8 +157,10 @@ def _sum_position(sums, values, levels, query, key, signal, PRECISION: tl.conste
 
 @triton.jit
 def _sum_colour(plain, borrowed, values, levels, query, key, signal, PRECISION: tl.constexpr):
-    mine, theirs = _level(levels, query, signal), _level(levels, key, signal)
-    borrow, zero = (mine & 15)[:, None] < (theirs & 15)[None, :], tl.zeros_like(values)
+    mine = _level(levels, query, signal)
+    theirs = _level(levels, key, signal)
+    borrow = (mine & 15)[:, None] < (theirs & 15)[None, :]
+    zero = tl.zeros_like(values)
     plain = _sum_by_levels(plain, tl.where(borrow, zero, values), mine, theirs, PRECISION)
     return plain, _sum_by_levels(borrowed, tl.where(borrow, values, zero), mine, theirs, PRECISION)
 
@@ -176,7 +180,7 @@ def _accumulate(base, token, filled, value, started, stride: tl.constexpr, D: tl
     tl.store(at, value, mask)
 
 
-@triton.jit(do_not_specialize=["capacity", "window_count"], do_not_specialize_on_alignment=VIEWS)
+@triton.jit(do_not_specialize=["capacity", "window_count"], do_not_specialize_on_alignment=SLICES)
 def backward_kernel(
     qkv, tables, penalties, tokens, sizes, levels, discrepancy, capacity, out, log_sums,
     grad, d_qkv, by_levels, d_penalties, window_count,
@@ -184,9 +188,13 @@ def backward_kernel(
 ):  # fmt: skip
     program = tl.program_id(0)
     head = program % H
-    penalty, table = tl.load(penalties + head), tables + head * 6 * 32
-    qkv, d_qkv = qkv + head * D, d_qkv + head * D
-    none, d_penalty = tl.zeros([16, 16], tl.float32), tl.zeros([T], tl.float32)
+    penalty = tl.load(penalties + head)
+    table = tables + head * 6 * 32
+    qkv = qkv + head * D
+    d_qkv = d_qkv + head * D
+    none = tl.zeros([16, 16], tl.float32)
+    d_penalty = tl.zeros([T], tl.float32)
+    # Each signal's sums by level; a colour's `_1` holds the pairs that borrow.
     x, y, z, red, red_1, green, green_1, blue, blue_1 = none, none, none, none, none, none, none, none, none
     for window in range(program // H, window_count, tl.num_programs(0) // H):
         size = tl.load(sizes + window)

@@ -5,19 +5,20 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from pipeline.ops.gpu.attention import TILE, window_tile
+from pipeline.ops.gpu.tiles import TILE, dot_precision, window_tile
 
 CHANNELS = 64
 WARPS = 2
 
 
 def constants(dtype: torch.dtype, channels: int) -> dict[str, int | str]:
-    return {"C": channels, "BC": CHANNELS, "T": TILE, "PRECISION": "ieee" if dtype == torch.float32 else "tf32"}
+    return {"C": channels, "BC": CHANNELS, "T": TILE, "PRECISION": dot_precision(dtype)}
 
 
 def discrepancy(tokens: Tensor, sizes: Tensor, features: Tensor) -> Tensor:
     """Past a window's size it is zero."""
-    (count, width), tiles = tokens.shape, triton.cdiv(tokens.shape[1], TILE)
+    count, width = tokens.shape
+    tiles = triton.cdiv(width, TILE)
     out = tokens.new_empty(count, width, width, dtype=torch.float32)
     shape = constants(features.dtype, features.shape[1])
     discrepancy_kernel[count, tiles, tiles](features, tokens, sizes, width, out, **shape, num_warps=WARPS)
@@ -33,11 +34,9 @@ def discrepancy_kernel(
     size = tl.load(sizes + window)
     i, first, i_filled = window_tile(tokens, window, capacity, tl.program_id(1) * T, size, T)
     j, second, j_filled = window_tile(tokens, window, capacity, tl.program_id(2) * T, size, T)
-    dots, i_squares, j_squares = (
-        tl.zeros([T, T], tl.float32),
-        tl.zeros([T, BC], tl.float32),
-        tl.zeros([T, BC], tl.float32),
-    )
+    dots = tl.zeros([T, T], tl.float32)
+    i_squares = tl.zeros([T, BC], tl.float32)
+    j_squares = tl.zeros([T, BC], tl.float32)
     for start in range(0, C, BC):
         channels = start + tl.arange(0, BC)[None, :]
         a = tl.load(features + first[:, None] * C + channels, i_filled[:, None] & (channels < C), 0.0)

@@ -30,19 +30,23 @@ def lift_kernel(
     maps, link_start, view, uv, members, start, out,
     ROWS: tl.constexpr, COLUMNS: tl.constexpr, C: tl.constexpr, CP: tl.constexpr, UV: tl.constexpr,
 ):  # fmt: skip
-    group, channels = tl.program_id(0).to(tl.int64), tl.arange(0, CP)
+    group = tl.program_id(0).to(tl.int64)
+    channels = tl.arange(0, CP)
     mask = channels < C
-    total, seen = tl.zeros([CP], tl.float32), 0
+    total = tl.zeros([CP], tl.float32)
+    seen = 0
     for member in range(tl.load(start + group), tl.load(start + group + 1)):
         point = tl.load(members + member)
-        first, last = tl.load(link_start + point), tl.load(link_start + point + 1)
+        first = tl.load(link_start + point)
+        last = tl.load(link_start + point + 1)
         seen += (last > first).to(tl.int32)
         share = 1.0 / tl.maximum(last - first, 1).to(tl.float32)
         for link in range(first, last):
             left, right, across = _between(tl.load(uv + 2 * link), COLUMNS, UV)
             top, bottom, down = _between(tl.load(uv + 2 * link + 1), ROWS, UV)
             image = maps + tl.load(view + link).to(tl.int64) * (ROWS * COLUMNS * C) + channels
-            upper, lower = share * (1 - down), share * down
+            upper = share * (1 - down)
+            lower = share * down
             total += tl.load(image + (top * COLUMNS + left) * C, mask).to(tl.float32) * (upper * (1 - across))
             total += tl.load(image + (top * COLUMNS + right) * C, mask).to(tl.float32) * (upper * across)
             total += tl.load(image + (bottom * COLUMNS + left) * C, mask).to(tl.float32) * (lower * (1 - across))

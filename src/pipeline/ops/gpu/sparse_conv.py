@@ -5,13 +5,15 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-ROWS = 128
+from pipeline.ops.gpu.tiles import dot_precision
+
+ROWS = 128  # voxels in a program's tile
 WEIGHT_SHARES = 128  # programs that split the voxels between them, for each block of the weight gradient
 
 
 def constants(dtype: torch.dtype, inputs: int, outputs: int) -> dict[str, int | str]:
     block_in, block_out = (min(64, max(16, triton.next_power_of_2(size))) for size in (inputs, outputs))
-    precision = "ieee" if dtype == torch.float32 else "tf32"
+    precision = dot_precision(dtype)
     return {"CI": inputs, "CO": outputs, "BI": block_in, "BO": block_out, "ROWS": ROWS, "PRECISION": precision}
 
 
@@ -50,7 +52,8 @@ def convolve_kernel(
     x, weight, neighbours, out, count,
     CI: tl.constexpr, CO: tl.constexpr, BI: tl.constexpr, BO: tl.constexpr, ROWS: tl.constexpr, PRECISION: tl.constexpr,
 ):  # fmt: skip
-    rows, outputs = tl.program_id(0) * ROWS + tl.arange(0, ROWS), tl.program_id(1) * BO + tl.arange(0, BO)
+    rows = tl.program_id(0) * ROWS + tl.arange(0, ROWS)
+    outputs = tl.program_id(1) * BO + tl.arange(0, BO)
     total = tl.zeros([ROWS, BO], tl.float32)
     for offset in range(27):
         source = tl.load(neighbours + rows * 27 + offset, rows < count, count)
@@ -67,9 +70,12 @@ def weight_kernel(
     x, d_out, neighbours, partial, count,
     CI: tl.constexpr, CO: tl.constexpr, BI: tl.constexpr, BO: tl.constexpr, ROWS: tl.constexpr, PRECISION: tl.constexpr,
 ):  # fmt: skip
-    offset, block, share = tl.program_id(0), tl.program_id(1), tl.program_id(2)
+    offset = tl.program_id(0)
+    block = tl.program_id(1)
+    share = tl.program_id(2)
     across = (CO + BO - 1) // BO
-    inputs, outputs = block // across * BI + tl.arange(0, BI), block % across * BO + tl.arange(0, BO)
+    inputs = block // across * BI + tl.arange(0, BI)
+    outputs = block % across * BO + tl.arange(0, BO)
     total = tl.zeros([BI, BO], tl.float32)
     for first in range(share * ROWS, count, tl.num_programs(2) * ROWS):
         rows = first + tl.arange(0, ROWS)
