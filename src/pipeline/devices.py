@@ -1,6 +1,7 @@
 """Where torch computes, and in what precision. Neither is part of any cache key."""
 
 import ctypes
+import os
 import platform
 import re
 import resource
@@ -11,7 +12,14 @@ from dataclasses import dataclass
 import torch
 
 from pipeline.errors import InputError
-from pipeline.gpus import Version, compute_capability, driver_cuda, visible_gpus, what_to_install
+from pipeline.gpus import (
+    Version,
+    compute_capability,
+    driver_cuda,
+    driver_is_half_upgraded,
+    visible_gpus,
+    what_to_install,
+)
 
 PRECISIONS = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 USE_THE_CPU = "To run on the CPU instead, give `--device cpu` (in a workflow, set compute.device to cpu)."
@@ -66,6 +74,8 @@ def uses_gpu(device: str) -> bool:
         warnings.simplefilter("always")
         if torch.cuda.is_available():
             return True
+    if driver_is_half_upgraded() and os.environ.get("CUDA_VISIBLE_DEVICES") not in ("", "-1"):
+        raise InputError(f"The NVIDIA driver was upgraded while it ran. Restart the machine. {USE_THE_CPU}")
     if visible_gpus():
         reason = _why_unreachable([str(each.message) for each in complaints])
         raise InputError(f"An NVIDIA GPU is visible, but torch {torch.__version__} {reason} {USE_THE_CPU}")

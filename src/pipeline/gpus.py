@@ -43,21 +43,26 @@ def visible_gpus() -> list[str]:
     if (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
         # CUDA stops at the first entry that names no GPU, such as -1 or SLURM's NoDevFiles.
         return list(takewhile(GPU_NAME.fullmatch, listed.replace(" ", "").split(",")))
-    if uuids := _nvidia_smi("--query-gpu=uuid", "--format=csv,noheader").split():
+    if uuids := _query("uuid").split():
         return uuids
     return [str(index) for index in range(int(os.environ.get("SLURM_GPUS_ON_NODE") or 0))]
 
 
 def driver_cuda() -> Version | None:
     """The newest version of CUDA that the driver supports, if nvidia-smi tells."""
-    found = re.search(r"CUDA [\w ]*Version *: *(\d+)\.(\d+)", _nvidia_smi())
+    found = re.search(r"CUDA [\w ]*Version *: *(\d+)\.(\d+)", _nvidia_smi().stdout)
     return (int(found[1]), int(found[2])) if found else None
+
+
+def driver_is_half_upgraded() -> bool:
+    """After an upgrade, the driver's new libraries refuse the old module that still runs, and no GPU is listed."""
+    return "version mismatch" in _nvidia_smi().stdout
 
 
 def compute_capability() -> Version | None:
     """That of the first visible GPU, if nvidia-smi tells."""
     first = [f"--id={name}" for name in visible_gpus()[:1] if not name.startswith("MIG")]
-    found = re.search(r"(?m)^(\d+)\.(\d+)$", _nvidia_smi("--query-gpu=compute_cap", "--format=csv,noheader", *first))
+    found = re.search(r"(?m)^(\d+)\.(\d+)$", _query("compute_cap", *first))
     return (int(found[1]), int(found[2])) if found else None
 
 
@@ -76,13 +81,18 @@ def what_to_install(driver: Version | None, capability: Version | None) -> str:
     )
 
 
-def _nvidia_smi(*options: str) -> str:
-    """What it prints, or nothing if it is missing or fails."""
+def _query(field: str, *options: str) -> str:
+    """A line for each GPU, or nothing if nvidia-smi fails."""
+    result = _nvidia_smi(f"--query-gpu={field}", "--format=csv,noheader", *options)
+    return "" if result.returncode else result.stdout
+
+
+def _nvidia_smi(*options: str) -> subprocess.CompletedProcess[str]:
+    """Without the program, the status is a shell's for a missing command."""
     program = shutil.which("nvidia-smi")
-    return _output_of(program, *options) if program else ""
+    return _run(program, *options) if program else subprocess.CompletedProcess(options, returncode=127, stdout="")
 
 
 @cache
-def _output_of(*command: str) -> str:
-    result = subprocess.run(command, capture_output=True, text=True)
-    return "" if result.returncode else result.stdout
+def _run(*command: str) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(command, capture_output=True, text=True)

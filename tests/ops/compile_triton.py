@@ -1,4 +1,4 @@
-"""Build each kernel for sm_80 and sm_90, which needs no card. It runs apart, as the interpreter is process-wide."""
+"""Build each kernel for sm_80 and sm_90, which needs no GPU. It runs apart, as the interpreter is process-wide."""
 
 import torch
 import triton
