@@ -44,6 +44,8 @@ def read_gltf(path: Path) -> ScanFile:
             np.concatenate(rgb) if any(own is not None for own in colours) else None,
             np.concatenate([own + start for own, start in zip(faces, starts, strict=False)]),
             textured(uv, np.repeat(np.arange(len(parts)), list(map(len, faces))), images),
+            up="y",
+            metres=1.0,
         )
 
 

@@ -3,9 +3,11 @@
 from pathlib import Path
 
 from pipeline.datasets.scans.base import ScanFile
-from pipeline.datasets.scans.clouds import read_e57, read_las, read_pcd
+from pipeline.datasets.scans.e57 import read_e57
 from pipeline.datasets.scans.gltf import read_gltf
+from pipeline.datasets.scans.las import read_las
 from pipeline.datasets.scans.obj import read_obj
+from pipeline.datasets.scans.pcd import read_pcd
 from pipeline.datasets.scans.ply import read_ply
 from pipeline.datasets.scans.xyz import read_xyz
 from pipeline.errors import InputError
