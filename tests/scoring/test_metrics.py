@@ -10,7 +10,7 @@ EXACT, WRONG, VOID = np.arange(200), np.arange(400, 600), np.arange(600, 800)
 
 
 def ap_of(masks, objects=(EXACT,)):
-    """For class 1, in a scene that also has an object of class 2 and a stretch of wall."""
+    """For class 1, in a scene that also has an object of class 2 and some wall."""
     label, instance = np.zeros(800, np.int32), np.zeros(800, np.int32)
     for number, members in enumerate(objects, 1):
         label[members], instance[members] = 1, number

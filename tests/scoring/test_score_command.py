@@ -16,17 +16,9 @@ from pipeline.scoring.submission import submission_files, truth_files
 
 
 def score(folder, benchmark, task, *more):
-    options = [
-        "--benchmark",
-        benchmark,
-        "--task",
-        task,
-        "--truth",
-        str(folder / "truth"),
-        "--pred",
-        str(folder / "pred"),
-    ]
-    result = CliRunner().invoke(app, ["score", *options, *map(str, more)])
+    folders = "--truth", folder / "truth", "--pred", folder / "pred"
+    arguments = "score", "--benchmark", benchmark, "--task", task, *folders, *more
+    result = CliRunner().invoke(app, list(map(str, arguments)))
     return json.loads(result.stdout) if result.exit_code == 0 else result.stderr
 
 

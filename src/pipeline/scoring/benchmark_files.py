@@ -30,7 +30,8 @@ def score_files(
     rare: Array | None = None,
 ) -> dict[str, Any]:
     """Every scene with a truth file must have a prediction, unless `partial`. `scored` gives a scene's vertex mask."""
-    expected, found = _scene_files(truth_folder), _scene_files(prediction_folder)
+    expected = _scene_files(truth_folder)
+    found = _scene_files(prediction_folder)
     if unknown := sorted(set(found) - set(expected)):
         raise InputError(f"{truth_folder} has no truth for {some(unknown)}. Add it, or remove those predictions.")
     if (missing := sorted(set(expected) - set(found))) and not partial:
@@ -40,28 +41,35 @@ def score_files(
         )
 
     scorer = Scorer(labels)
+    decode_truth = _semantic_truth if task == "semantic" else _instance_truth
     for scene in progress(found, "Scoring"):
-        truth = (_semantic_truth if task == "semantic" else _instance_truth)(read_integers(expected[scene]), labels)
-        truth = replace(truth, scored=scored(scene, len(truth.label)) if scored else None)
+        truth = decode_truth(read_integers(expected[scene]), labels)
+        vertices = len(truth.label)
+        if scored:
+            truth = replace(truth, scored=scored(scene, vertices))
         if task == "semantic":
-            scorer.add_labels(truth, _ranked(found[scene], labels, len(truth.label)))
+            scorer.add_labels(truth, _ranked(found[scene], labels, vertices))
         else:
-            scorer.instances.add(truth, _masks(found[scene], labels, len(truth.label)))
+            scorer.instances.add(truth, _masks(found[scene], labels, vertices))
 
-    return scorer.scores(rare)[task] | ({"partial": f"{len(found)} of {len(expected)} scenes"} if missing else {})
+    scores = scorer.scores(rare)[task]
+    if missing:
+        scores["partial"] = f"{len(found)} of {len(expected)} scenes"
+    return scores
 
 
 def check_archive(archive: Path, labels: LabelSet, task: str, vertices: Mapping[str, int]) -> None:
     """What a server would refuse or quietly ignore: a missing scene, a wrong length, an id outside the task."""
     found = _scene_files(archive)
-    if odd := sorted(set(found) ^ set(vertices)):
-        raise InputError(f"{archive} does not match its split in {some(odd)}.")
+    if unmatched := sorted(set(found) ^ set(vertices)):
+        raise InputError(f"{archive} does not match its split in {some(unmatched)}.")
     for scene, path in progress(found.items(), "Checking"):
         if task == "semantic":
             is_valid = (_ranked(path, labels, vertices[scene]) != NO_LABEL).all()
         else:
             classes = np.flatnonzero(labels.has_objects or [])
-            is_valid = all(m.label in classes and 0 <= m.score <= 1 for m in _masks(path, labels, vertices[scene]))
+            masks = _masks(path, labels, vertices[scene])
+            is_valid = all(mask.label in classes and 0 <= mask.score <= 1 for mask in masks)
         if not is_valid:
             raise InputError(f"{path} has a class id or a score that {labels.name} does not take.")
 
@@ -69,14 +77,15 @@ def check_archive(archive: Path, labels: LabelSet, task: str, vertices: Mapping[
 def _scene_files(folder: Path) -> dict[str, Readable]:
     with reading(folder, "Name a folder or a zip archive."):
         paths: list[Readable] = [*(folder if folder.is_dir() else zipfile.Path(folder)).iterdir()]
-    named = ((path.name, path) for path in sorted(paths, key=str) if not path.name.startswith("."))
-    files = {name[:-4]: path for name, path in named if name.lower().endswith(".txt")}
+    visible = (path for path in sorted(paths, key=str) if not path.name.startswith("."))
+    files = {path.stem: path for path in visible if path.suffix.lower() == ".txt"}
     if not files:
         raise InputError(f"{folder} has no <scene>.txt files. They must lie directly in it, with no folder between.")
     return files
 
 
 def _to_labels(ids: Array, labels: LabelSet) -> Array:
+    """NO_LABEL for an id outside the label set."""
     table = np.full(max(labels.ids) + 2, NO_LABEL, np.int32)
     table[labels.ids] = np.arange(len(labels.ids))
     return table[ids.clip(-1, len(table) - 1)]
@@ -85,13 +94,15 @@ def _to_labels(ids: Array, labels: LabelSet) -> Array:
 def _semantic_truth(ids: Array, labels: LabelSet) -> Truth:
     accepted = _to_labels(ids, labels)
     if accepted.shape[1] > 1:
-        accepted = np.take_along_axis(accepted, np.argsort(accepted == NO_LABEL, axis=1, kind="stable"), 1)
+        labelled_first = np.argsort(accepted == NO_LABEL, axis=1, kind="stable")
+        accepted = np.take_along_axis(accepted, labelled_first, 1)
     return Truth(accepted[:, 0], np.zeros(len(ids), np.int32), accepted)
 
 
 def _instance_truth(ids: Array, labels: LabelSet) -> Truth:
     ids = ids[:, 0]
-    return Truth(_to_labels(np.where(ids > 0, ids // IDS_PER_CLASS, -1), labels), ids.clip(0, None))
+    class_ids = np.where(ids > 0, ids // IDS_PER_CLASS, -1)
+    return Truth(_to_labels(class_ids, labels), ids.clip(0, None))
 
 
 def _require_length(path: Readable, found: int, vertices: int) -> None:
@@ -112,13 +123,15 @@ def _ranked(path: Readable, labels: LabelSet, vertices: int) -> Array:
 
 
 def _masks(path: Readable, labels: LabelSet, vertices: int) -> Iterator[Mask]:
-    listed, folder = set(), cast(Readable, path.parent)
+    listed = set()
+    folder = cast(Readable, path.parent)
     for number, line in enumerate(read_text(path).splitlines(), 1):
         if not line.strip():
             continue
         with reading(f"line {number} of {path}", "It must be: <relative mask path> <class id> <score>."):
-            name, class_id, text = line.strip().rsplit(maxsplit=2)
-            label, score = int(_to_labels(np.array(int(float(class_id))), labels)), float(text)
+            name, class_id, score_text = line.strip().rsplit(maxsplit=2)
+            label = int(_to_labels(np.array(int(float(class_id))), labels))
+            score = float(score_text)
             file = posixpath.normpath(name.replace("\\", "/"))
             if file.startswith(("/", "../")) or file in listed or not np.isfinite(score):
                 raise ValueError("its mask must lie inside the folder and be listed once, with a finite score")
@@ -132,7 +145,8 @@ def _read_mask(path: Readable, vertices: int) -> Array:
         _require_length(path, len(mask), vertices)
         return mask
     with reading(path, "It must hold `length` and `counts`."):
-        encoded, mask = read_json(path), np.zeros(vertices, bool)
+        encoded = read_json(path)
+        mask = np.zeros(vertices, bool)
         _require_length(path, encoded["length"], vertices)
         for start, length in np.array(encoded["counts"].split(), np.int64).reshape(-1, 2):
             if not 1 <= start <= start + length <= vertices + 1:

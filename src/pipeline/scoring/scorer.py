@@ -13,8 +13,12 @@ from pipeline.scoring.semantic import confusion, per_class, semantic_scores
 
 class Scorer:
     def __init__(self, labels: LabelSet) -> None:
-        self.labels, self.classes, self.instances = labels, len(labels.names), InstanceScorer(labels)
-        self.top_1, self.top_3 = np.zeros((2, self.classes, self.classes + 1), np.int64)
+        self.labels = labels
+        self.classes = len(labels.names)
+        self.instances = InstanceScorer(labels)
+        # Confusion matrices: of the likeliest label, and of the three likeliest, which only ScanNet++ scores.
+        self.top_1 = np.zeros((self.classes, self.classes + 1), np.int64)
+        self.top_3 = np.zeros_like(self.top_1)
 
     def add(self, truth: Truth, prediction: Prediction) -> None:
         self.add_labels(truth, prediction.ranked)

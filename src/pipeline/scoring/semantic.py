@@ -18,11 +18,13 @@ def confusion(truth: Truth, ranked: Array, classes: int) -> Array:
     hit the first label is confused with the first prediction. With one column on each side, that is ScanNet's rule.
     """
     accepted = truth.label[:, None] if truth.accepted is None else truth.accepted
-    row, column = accepted[:, 0], ranked[:, 0]
+    row = accepted[:, 0]
+    column = ranked[:, 0]
     if accepted.shape[1] > 1 or ranked.shape[1] > 1:
-        for guess in ranked.T[::-1]:
+        for guess in ranked.T[::-1]:  # the likeliest comes last, and so prevails
             hit = (accepted == guess[:, None]).any(1) & (guess != NO_LABEL)
-            row, column = np.where(hit, guess, row), np.where(hit, guess, column)
+            row = np.where(hit, guess, row)
+            column = np.where(hit, guess, column)
     cells = row.astype(np.int64) * (classes + 1) + np.where(column == NO_LABEL, classes, column)
     return np.bincount(cells[scored_vertices(truth)], minlength=classes * (classes + 1)).reshape(classes, -1)
 
@@ -37,17 +39,18 @@ def averaging_rule(labels: LabelSet) -> str:
 
 def per_class(matrix: Array, labels: LabelSet) -> dict[str, Array]:
     """NaN for a class that the mean leaves out."""
-    hits, true, predicted = matrix.diagonal(), matrix.sum(1), matrix[:, :-1].sum(0)
-    counted = true + predicted > 0 if labels.name == "scannetpp" else true > 0
+    hits = matrix.diagonal()
+    true = matrix.sum(1)
+    predicted = matrix[:, :-1].sum(0)
+    counted = (true + predicted if labels.name == "scannetpp" else true) > 0
 
     def share(total: Array) -> Array:
-        return np.where(counted, hits / np.maximum(total, 0.5), np.nan)
+        return np.where(counted, hits / np.where(total > 0, total, 1), np.nan)
 
-    precision, recall = share(predicted), share(true)
     return {
         "iou": share(true + predicted - hits),
-        "precision": precision,
-        "recall": recall,
+        "precision": share(predicted),
+        "recall": share(true),
         "f1": share((true + predicted) / 2),
     }
 
@@ -61,9 +64,11 @@ def semantic_scores(
 ) -> dict[str, Any]:
     """The `semantic` object of metrics.json. `top_3` is the matrix of three guesses, which only ScanNet++ fills."""
     table = per_class(matrix, labels)
+    headline = {"miou": mean(table["iou"])}
+    if top_3 is not None and top_3.any():
+        headline["miou_top3"] = mean(per_class(top_3, labels)["iou"])
     return {
-        "miou": mean(table["iou"]),
-        **({"miou_top3": mean(per_class(top_3, labels)["iou"])} if top_3 is not None and top_3.any() else {}),
+        **headline,
         "miou_rare": None if rare is None else mean(table["iou"][rare]),
         **group_means("miou", table["iou"], labels),
         "accuracy": float(matrix.trace() / matrix.sum()) if matrix.any() else None,

@@ -9,28 +9,31 @@ from pyarrow import csv
 
 from pipeline.errors import InputError
 from pipeline.records import Array
-from pipeline.records.labels import LabelSet, Truth
+from pipeline.records.labels import NO_LABEL, LabelSet, Truth
 from pipeline.records.predictions import Prediction
 from pipeline.scoring.benchmark_files import IDS_PER_CLASS
-from pipeline.scoring.instance import MIN_VERTICES, masks_of
+from pipeline.scoring.instance import MIN_VERTICES, TrueObjects, masks_of
 from pipeline.scoring.semantic import scored_vertices
 
-IGNORED = -100
+IGNORED = -100  # the id of a vertex that is not scored
 
 
 def submission_files(scene: str, prediction: Prediction, labels: LabelSet, task: str) -> Iterator[tuple[str, bytes]]:
     """Each file's path from the archive's root, and its content."""
-    is_plus_plus, vertices = labels.name == "scannetpp", len(prediction.instance)
+    is_scannetpp = labels.name == "scannetpp"
     if task == "semantic":
-        yield f"{scene}.txt", _lines(np.array(labels.ids)[prediction.ranked[:, : 3 if is_plus_plus else 1]])
+        guesses = prediction.ranked[:, : 3 if is_scannetpp else 1]
+        yield f"{scene}.txt", _lines(np.array(labels.ids)[guesses])
         return
+
+    suffix, encode = ("json", _run_lengths) if is_scannetpp else ("txt", _zeros_and_ones)
     lines: list[str] = []
     for mask in masks_of(prediction):
         if len(mask.vertices) >= MIN_VERTICES:  # the evaluators discard the rest
-            inside = np.zeros(vertices, bool)
+            inside = np.zeros(len(prediction.instance), bool)
             inside[mask.vertices] = True
-            name = f"predicted_masks/{scene}_{len(lines):03d}.{'json' if is_plus_plus else 'txt'}"
-            yield name, _run_lengths(inside) if is_plus_plus else np.where(inside, b"1\n", b"0\n").tobytes()
+            name = f"predicted_masks/{scene}_{len(lines):03d}.{suffix}"
+            yield name, encode(inside)
             lines.append(f"{name} {labels.ids[mask.label]} {mask.score!r}\n")
     yield f"{scene}.txt", "".join(lines).encode()
 
@@ -41,19 +44,26 @@ def truth_files(scene: str, truth: Truth, labels: LabelSet, task: str) -> Iterat
         accepted = truth.label[:, None] if truth.accepted is None else truth.accepted
         yield f"{scene}.txt", _lines(np.where(scored_vertices(truth)[:, None], ids[accepted], IGNORED))
         return
-    member, values = (truth.label >= 0) & (truth.instance > 0), np.zeros((len(truth.label), 1), np.int64)
-    codes, owner = np.unique(ids[truth.label[member]] << 32 | truth.instance[member], return_inverse=True)
-    number = np.arange(len(codes)) - np.searchsorted(codes >> 32, codes >> 32) + 1  # within its class
+
+    in_object = (truth.label != NO_LABEL) & (truth.instance > 0)
+    objects = TrueObjects.of(ids[truth.label], truth.instance, in_object)
+    first_of_class = np.searchsorted(objects.label, objects.label)
+    number = np.arange(len(objects.label)) - first_of_class + 1
     if (number >= IDS_PER_CLASS).any():
         raise InputError(f"{scene} has {IDS_PER_CLASS} objects of one class, more than the format holds. Split it.")
-    values[member, 0] = ((codes >> 32) * IDS_PER_CLASS + number)[owner]
-    yield f"{scene}.txt", _lines(values)
+    codes = np.append(objects.label * IDS_PER_CLASS + number, 0)  # the last serves the vertices in no object
+    yield f"{scene}.txt", _lines(codes[objects.owner, None])
 
 
 def _lines(rows: Array) -> bytes:
-    sink, table = pa.BufferOutputStream(), pa.table({str(place): column for place, column in enumerate(rows.T)})
+    sink = pa.BufferOutputStream()
+    table = pa.table({str(place): column for place, column in enumerate(rows.T)})
     csv.write_csv(table, sink, csv.WriteOptions(include_header=False))
     return sink.getvalue().to_pybytes()
+
+
+def _zeros_and_ones(inside: Array) -> bytes:
+    return np.where(inside, b"1\n", b"0\n").tobytes()
 
 
 def _run_lengths(inside: Array) -> bytes:
