@@ -4,10 +4,10 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from pipeline.ops.gpu import attention, discrepancy, lift, norm, sparse_conv
+from pipeline.ops.gpu import attention, discrepancy, lift, norm, sparse_conv, trial
 
 TYPES = {
-    "*fp32": "tables penalties discrepancy log_sums by_levels d_penalties partial gain bias",
+    "*fp32": "tables penalties discrepancy log_sums by_levels d_penalties partial gain bias flag",
     "*bf16": "qkv out grad d_qkv x weight d_out d_x features",
     "*fp16": "maps",
     "*i64": "link_start members start",
@@ -26,6 +26,7 @@ KERNELS = [
     (discrepancy.discrepancy_kernel, discrepancy.constants(torch.bfloat16, 1024)),
     (norm.normalise_kernel, norm.constants(48, 1e-5)),
     (norm.gradient_kernel, norm.constants(48, 1e-5)),
+    (trial.raise_flag_kernel, {}),
 ]
 
 for kernel, constants in KERNELS:

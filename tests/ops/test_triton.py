@@ -81,4 +81,4 @@ def test_every_kernel_compiles_for_ampere_and_hopper():
     script = Path(__file__).with_name("compile_triton.py")
     environment = os.environ | {"TRITON_INTERPRET": "0"}
     result = subprocess.run([sys.executable, script], env=environment, capture_output=True, text=True)
-    assert result.stdout.count(".target sm_80") == result.stdout.count(".target sm_90") == 8, result.stderr
+    assert result.stdout.count(".target sm_80") == result.stdout.count(".target sm_90") == 9, result.stderr
