@@ -81,6 +81,21 @@ def test_convolution_and_norm_make_every_tensor_on_their_inputs_device(without_k
     assert [(each.device.type, each.shape) for each in gradients] == [("meta", shape) for shape in shapes]
 
 
+def test_off_the_cpu_the_norm_gives_torch_one_type_and_returns_its_inputs(without_kernels, monkeypatch):
+    """CUDA refuses a 16-bit input beside float32 weights, which the check before a training passes."""
+    given = set()
+
+    def noting_types(x, shape, gain, bias, eps):
+        given.update([x.dtype, gain.dtype, bias.dtype])
+        return torch.layer_norm(x, shape, gain, bias, eps)
+
+    monkeypatch.setattr(torch.nn.functional, "layer_norm", noting_types)
+    x = torch.empty(5, 16, dtype=torch.bfloat16, device="meta")
+    gain, bias = torch.empty(2, 16, device="meta")
+    assert layer_norm(x, gain, bias).dtype == torch.bfloat16
+    assert given == {torch.float32}
+
+
 @pytest.mark.skipif(not shutil.which("gcc"), reason="needs a C compiler")
 def test_a_sound_machine_passes_both_trials_and_an_earlier_build_hides_no_missing_compiler(monkeypatch):
     pytest.importorskip("triton", reason="Triton is Linux only")

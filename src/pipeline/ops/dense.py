@@ -45,7 +45,8 @@ def layer_norm(x: Tensor, gain: Tensor, bias: Tensor, eps: float = 1e-5) -> Tens
         return norm.LayerNorm.apply(x.contiguous(), gain, bias, eps)
     if x.is_cpu and x.dtype != torch.float32:
         return NarrowLayerNorm.apply(x, gain, bias, eps)
-    return F.layer_norm(x, gain.shape, gain, bias, eps)
+    # On a GPU, torch takes no mix of types, and autocast would leave the result in float32.
+    return F.layer_norm(x.float(), gain.shape, gain.float(), bias.float(), eps).to(x.dtype)
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, gelu_first: bool = False) -> Tensor:
