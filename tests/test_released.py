@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 from pipeline.api import query, segment
 from pipeline.cli import app
+from pipeline.devices import choose_backend
 from pipeline.inference.card import HISTORY, read_card
 from pipeline.lifting.images import open_image
 from pipeline.models import build_model
@@ -55,9 +56,12 @@ def runs_on_record(released):
 
 @each_model
 def test_a_model_gives_the_labels_that_it_gave(released, name, tmp_path):
-    result = segment(released / "room.ply", model=released / "models" / name, out=tmp_path / "out", searchable=False)
+    if choose_backend("cpu").dtype != torch.bfloat16:
+        pytest.skip("the labels were made on a CPU with bf16, and in fp32 up to 4% of them differ")
+    folder = released / "models" / name
+    result = segment(released / "room.ply", model=folder, out=tmp_path / "out", searchable=False, device="cpu")
     assert (result.label == np.load(released / "labels.npz")[name]).mean() >= SAME_LABELS
-    assert result.classes == json.loads((released / "models" / name / "model.json").read_text())["labels"]["names"]
+    assert result.classes == json.loads((folder / "model.json").read_text())["labels"]["names"]
 
 
 @each_model
