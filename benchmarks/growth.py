@@ -57,10 +57,11 @@ def stages(_: str, folder: Path) -> dict[str, float]:
     from pipeline.inference.grouping import group_objects
     from pipeline.inference.scene import Scene
     from pipeline.inference.voting import Votes, vote
+    from pipeline.lifting.alignment import Aligner
     from pipeline.lifting.catalogue import ENCODERS
     from pipeline.lifting.encoders import Encoder
     from pipeline.lifting.projection import link_points
-    from pipeline.lifting.views import choose_views, placed_frames
+    from pipeline.lifting.recorded import select_recorded
     from pipeline.models import build_model
     from pipeline.models.losses import Criterion
     from pipeline.records.predictions import Prediction
@@ -109,10 +110,8 @@ def stages(_: str, folder: Path) -> dict[str, float]:
 
     scan = timed("ingest", dataset.scan, "scan")
     truth = timed("ingest labels", dataset.truth, "scan", labels, len(scan.xyz))
-    frames = timed(
-        "alignment", placed_frames, scan, dataset.frames("scan"), dataset.settings.frames, folder / "overlay.jpg"
-    )
-    views = timed("select_views", choose_views, scan, frames, config.experiment("crse").views).views
+    frames = timed("alignment", lambda: Aligner(scan, dataset.frames("scan"), dataset.settings.frames).placed())
+    views = timed("select_views", select_recorded, scan, frames, config.experiment("crse").views).views
     run("gacnet")
     scene, settings = run("crse")
     count, ranked = len(scan.xyz), np.repeat(truth.label[:, None], 3, 1)

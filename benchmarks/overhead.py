@@ -16,6 +16,7 @@ from pipeline.datasets.label_sets import packaged_lines
 from pipeline.datasets.synthetic.rooms import generate_room
 from pipeline.planning.planner import Planner
 from pipeline.planning.template import make_working_folder
+from pipeline.stages.running import publishing
 from pipeline.store.tables import read_table
 from tests.support.files import write, write_ply
 
@@ -33,20 +34,15 @@ def idle() -> dict[str, float]:
     for scene in packaged_lines("scannetv2_train.txt") + packaged_lines("scannetv2_val.txt"):
         for suffix in "_vh_clean_2.ply", "_vh_clean_2.0.010000.segs.json", ".aggregation.json", ".sens":
             write(Path("data/scannet/scans", scene, scene + suffix), "")
-    final = Planner(yaml.safe_load(Path("config/config.yaml").read_text())).report("scannet200")
-    for job in (json.loads(Path(manifest).with_suffix(".json").read_bytes())["job"] for manifest in final["needs"]):
-        for output in job["outputs"]:
-            write(Path("cache", output), "")
-    for name in (
-        *final["needs"],
-        *(
-            f"results/scannet200/{each}"
-            for each in ("metrics.json", "per_class.parquet", "report.html", "model/a", "predictions/a")
-        ),
-    ):
-        write(Path(name), "")
-    write(Path("results/scannet200/.metrics.json.job"), Path(final["job"]).stem)
-    snakemake("results/scannet200/metrics.json", "--touch", "--forceall")
+    planner = Planner(yaml.safe_load(Path("config/config.yaml").read_text()))
+    final = planner.report("scannet200")
+    for manifest in final.needs["all"]:
+        for place in *planner.planned(Path(manifest).stem).outputs, manifest:
+            write(Path("cache", place), "")
+    with publishing(final) as draft:
+        for output in final.outputs:
+            write(draft / Path(output).name, "")
+    snakemake("results/scannet200/metrics.json", "--touch")
     assert "Nothing to be done" in snakemake("results/scannet200/metrics.json")
     return {"seconds": seconds(lambda: snakemake("results/scannet200/metrics.json"), 3)}
 

@@ -140,7 +140,7 @@ def test_frames_that_do_not_line_up_stop_the_command_with_a_picture(tmp_path, fu
     mesh = write_ply(tmp_path / "a.ply", scan.xyz, scan.rgb, scan.faces)
     run = command("segment", mesh, "--frames", tmp_path / "frames", "--labels", "wall", "--out", tmp_path / "out")
     assert run.exit_code == 1 and "to opengl" in run.stderr
-    assert [path.name for path in (tmp_path / "out").iterdir()] == ["misaligned.jpg"]
+    assert [path.name for path in (tmp_path / "out").glob("[!.]*")] == ["misaligned.jpg"]
 
 
 def test_slips_are_named_and_nothing_is_overwritten(tmp_path):

@@ -26,9 +26,10 @@ def page_of(folder, spacing):
     owners = np.unique(instance, return_index=True)[1][1:]
     found = Prediction(label[:, None], np.ones(count, np.float32), instance, label[owners], np.ones(len(owners)))
     size = np.bincount(np.arange(count) // 60)
-    regions = Regions(np.zeros((len(size), 8), np.float16), size, np.zeros((len(size), 3)), np.zeros((0, 2), np.int32))
+    region, pairs = np.arange(count, dtype=np.int32) // 60, np.zeros((0, 2), np.int32)
+    regions = Regions(np.zeros((len(size), 8), np.float16), size, np.zeros((len(size), 3)), pairs, region)
     heat = rng.integers(256, size=(len(NAMES), len(size)), dtype=np.uint8)
-    index = Index(ENCODERS["clip-b16"], regions, [], np.zeros((0, 8)), np.arange(count, dtype=np.int32) // 60, heat)
+    index = Index(ENCODERS["clip-b16"], regions, [], np.zeros((0, 8)), heat)
     views = rng.integers(6, size=count, dtype=np.uint16)
     Labelled(ScanFile(folder / f"{HOSTILE}.ply", scan.xyz), scan, NAMES, points, views, found, index).write(
         folder, [HOSTILE]

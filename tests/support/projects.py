@@ -30,7 +30,16 @@ TINY = {
     },
     "training": {"steps": 100, "learning_rate": 0.01, "validations": 2},
 }
-PREPARATION = {"ingest", "sample_mesh", "estimate_normals", "select_views", "encode_views", "project", "make_blocks"}
+PREPARATION = {
+    "ingest",
+    "ingest_labels",
+    "sample_mesh",
+    "estimate_normals",
+    "select_views",
+    "encode_views",
+    "project",
+    "make_blocks",
+}
 FROM_PREDICT = {"predict", "evaluate", "report"}
 FROM_TRAIN = {"train", *FROM_PREDICT}
 

@@ -156,19 +156,19 @@ def test_runs_stay_on_record_can_be_scored_again_and_cleaning_spares_their_model
     assert json.loads((project.folder / f"runs/{old}.json").read_text())["settings"] == first["provenance"]["settings"]
 
 
-def test_local_jobs_take_a_card_each(tmp_path):
+def test_local_jobs_take_a_gpu_each(tmp_path):
     code = (
-        "import os, sys, types; from pipeline.settings.compute import ComputeSettings\n"
-        "from pipeline.stages.processes import own_cards\n"
-        "job = types.SimpleNamespace(rule='train', compute=ComputeSettings(processes=int(sys.argv[1])))\n"
-        "with own_cards(job):\n"
+        "import os, sys, types\n"
+        "from pipeline.stages.processes import own_gpus\n"
+        "job = types.SimpleNamespace(usable_gpus=int(sys.argv[1]))\n"
+        "with own_gpus(job):\n"
         "    print(os.environ['CUDA_VISIBLE_DEVICES'], flush=True); sys.stdin.read()"
     )
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": "4,5,6", "TMPDIR": str(tmp_path)}
 
-    def job(cards):
+    def job(gpus):
         return subprocess.Popen(
-            [sys.executable, "-c", code, str(cards)],
+            [sys.executable, "-c", code, str(gpus)],
             env=environment,
             text=True,
             stdin=subprocess.PIPE,

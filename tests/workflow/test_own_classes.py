@@ -131,6 +131,7 @@ def test_fine_tuning_keeps_the_models_settings_weights_and_known_classes(project
         project.configure(datasets=DATASETS, experiments=EXPERIMENTS | {"tuned": EXPERIMENTS["tuned"] | changes})
         return "results/tuned/metrics.json"
 
-    assert project.due(retuned(start_from="results/tuned/model")) == FROM_TRAIN
+    assert "leads back to its own model" in project.run(retuned(start_from="./results/tuned/model/"), fails=True)
+    assert project.due(retuned(start_from=metrics["provenance"]["run"])) == FROM_TRAIN
     assert "do not fit another encoder.name" in project.run(retuned(encoder={"name": "clip-b16"}), fails=True)
     assert "Train that model first" in project.run(retuned(start_from="results/none/model"), fails=True)

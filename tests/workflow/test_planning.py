@@ -10,7 +10,6 @@ from typer.testing import CliRunner
 
 from pipeline.cli import app
 from pipeline.errors import InputError
-from pipeline.planning.jobs import read_job
 from pipeline.planning.kept import KeptModel
 from pipeline.planning.planner import Planner
 from pipeline.report.study import summarise
@@ -30,16 +29,19 @@ def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+def jobs_of(planner, final, *rules):
+    jobs = [planner.planned(Path(manifest).stem) for manifest in final.needs["all"]]
+    return [job for job in jobs if job.rule in rules or not rules]
+
+
 def roles(splits, **experiment):
     for split, count in splits.items():
         for number in range(count):
             write(Path(f"data/{split}/{split}{number}.ply"), LABELLED)
     write(Path("data/classes.txt"), "a\n")
     mine = {"dataset": "d", "model": {"name": "gacnet"}, **experiment}
-    needs = Planner({"datasets": {"d": {"format": "folder", "root": "data"}}, "experiments": {"e": mine}}).report("e")[
-        "needs"
-    ]
-    job = read_job(next(Path(path) for path in needs if "/train/" in path).with_suffix(".json"))
+    planner = Planner({"datasets": {"d": {"format": "folder", "root": "data"}}, "experiments": {"e": mine}})
+    (job,) = jobs_of(planner, planner.report("e"), "train")
     return [[item.scene for item in job.items if item.role == role] for role in ("train", "stop")]
 
 
@@ -65,7 +67,7 @@ def test_training_on_val_too_still_stops_on_scenes_that_it_does_not_learn():
 
 @pytest.mark.parametrize("study", SHIPPED["studies"])
 def test_every_shipped_study_plans_distinct_runs_that_share_their_encodings(study):
-    needs = Planner(SHIPPED).study("demo", study)["needs"]
+    needs = Planner(SHIPPED).study("demo", study).needs["all"]
     counts = [sum(f"/{rule}/" in path for path in needs) for rule in ("train", "encode_views")]
     with_two_encoders = {"plus_or_paper": [6, 2], "plus_ladder": [4, 2]}  # its last two rungs share a network
     assert counts == with_two_encoders.get(study, [3 * len(SHIPPED["studies"][study]["variants"]), 1])
@@ -76,7 +78,7 @@ def test_one_more_scene_changes_one_shard_of_each_stage():
         config = SHIPPED | {
             "datasets": SHIPPED["datasets"] | {"synthetic": {"format": "synthetic", "train_rooms": rooms}}
         }
-        return {path for path in Planner(config).report("demo")["needs"] if "encode_views" in path}
+        return {path for path in Planner(config).report("demo").needs["all"] if "encode_views" in path}
 
     before, after = shards(200), shards(201)
     assert (len(before), len(after - before)) == (4, 1)
@@ -108,8 +110,8 @@ def test_a_dataset_the_size_of_scannet_takes_a_few_hundred_jobs_and_asks_for_gpu
     rooms = {"format": "synthetic", "train_rooms": 1201, "val_rooms": 312}
     for preset, wanted in ("full", {"encode_views": 1, "train": 4, "predict": 1}), ("cpu", {}):
         config = {"datasets": {"d": rooms}, "experiments": {"e": {"dataset": "d"}}, "compute": {"processes": 4}}
-        run = Planner(config | {"preset": preset}).run_of("e")
-        jobs = [run.evaluation, *run.jobs.values()]
+        planner = Planner(config | {"preset": preset})
+        jobs = jobs_of(planner, planner.report("e"))
         assert len(jobs) < 300 and {job.rule: job.gpus for job in jobs if job.gpus} == wanted
 
 

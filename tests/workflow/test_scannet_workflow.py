@@ -80,7 +80,7 @@ def test_a_second_run_a_move_and_a_touch_do_nothing(finished, project):
     [
         ({"projection": {"depth_tolerance": 0.1}}, {"project"} | FROM_TRAIN),
         ({"grouping": {"radius": 3}}, FROM_PREDICT),
-        ({"labels": "scannet"}, {"ingest"} | FROM_TRAIN),
+        ({"labels": "scannet"}, {"ingest_labels"} | FROM_TRAIN),
         ({"encoder": {"name": "mobilenetv3"}}, {"fetch_weights", "encode_views"} | FROM_TRAIN),
     ],
     ids=["projection", "grouping", "labels", "encoder"],

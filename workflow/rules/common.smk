@@ -1,24 +1,39 @@
-# The bridge to the planner. It writes a file for each job that is due, named by a digest of the job's inputs,
-# settings and code. A rule runs such a file, so Snakemake's own rerun triggers have nothing to guess.
+# What a rule may say; docs/stages.md explains each word. The planner reads the same lines, and writes a plan for each
+# job that is due. A job's name is a digest of its inputs, settings and code, so nothing stale can pass for done.
 
-import math
 import os
 import shlex
 import sys
 from functools import cache
 
+from snakemake.settings.types import DAGSettings
+
 import pipeline
 from pipeline.errors import InputError
-from pipeline.planning.cards import visible_cards
+from pipeline.gpus import visible_gpus
+from pipeline.planning.graph import Flags
 from pipeline.planning.planner import Planner
-from pipeline.planning.template import TEMPLATE
 from pipeline.progress import start_logging
+from pipeline.wiring import TEMPLATE
+from pipeline.wiring.declarations import declared_stages
+
+# All that is asked of Snakemake's `workflow` object stands here.
+ASKED = workflow.dag_settings or DAGSettings()  # --lint has none
+FORCED = (
+    set(declared_stages())
+    if ASKED.forceall
+    else {os.path.basename(os.path.dirname(each)) or each for each in ASKED.forcerun}
+)
+CODE_COUNTS = any(trigger.name == "CODE" for trigger in ASKED.rerun_triggers)
+USES_CONDA = any(method.name == "CONDA" for method in workflow.deployment_settings.deployment_method)
+IS_SUBMITTED = workflow.remote_exec
+ON_CLUSTER = workflow.remote_exec or workflow.non_local_exec
 
 
-def plainly(function, *arguments):
+def plainly(function, *arguments, **options):
     """Stop with the message alone, which Snakemake would bury in a traceback."""
     try:
-        return function(*arguments)
+        return function(*arguments, **options)
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr, flush=True)
         os._exit(1)
@@ -26,58 +41,103 @@ def plainly(function, *arguments):
 
 @cache
 def ask(question, *arguments):
-    workflow.iocache.deactivate()  # its folder listings would miss the job files that are about to be written
-    return plainly(getattr(PLANNER, question), *arguments)
+    workflow.iocache.deactivate()  # its folder listings would miss the plans that are about to be written
+    return plainly(question, *arguments)
 
 
-def job_inputs(question, *names):
-    return unpack(lambda wildcards: ask(question, *(wildcards[name] for name in names)))
+def job_of(wildcards):
+    """The wildcards say which kind of result is meant."""
+    match dict(wildcards.items()):
+        case {"job": name}:
+            return ask(PLANNER.planned, name)
+        case {"experiment": experiment, "study": study}:
+            return ask(PLANNER.study, experiment, study)
+        case {"experiment": experiment, "task": task}:
+            return ask(PLANNER.archive, experiment, wildcards.get("kind", "truth"), task)
+    return ask(PLANNER.report, wildcards.experiment)
 
 
-def planned(rule_name):
-    return unpack(lambda wildcards: ask("planned", rule_name, wildcards.job))
-
-
-def on_cluster():
-    return workflow.remote_exec or workflow.non_local_exec
-
-
-def threads_of(rule_name, at_most=None):
-    """On one machine, a job that may use a GPU gets that card's share of the cores, so there is a job for each card."""
-
-    def threads(wildcards):
-        if on_cluster():
-            return min(ask("hardware", rule_name, wildcards.job)[0], at_most or sys.maxsize)
-        compute = PLANNER.config.compute
-        cards = 0 if at_most or compute.device == "cpu" else len(visible_cards())
-        share = (compute.processes if rule_name == "train" else 1) / cards if cards else 1
-        return at_most or math.ceil(workflow.cores * min(share, 1))
-
-    return threads
-
-
-def gpus_of(rule_name):
-    return lambda wildcards: ask("hardware", rule_name, wildcards.job)[1] if on_cluster() else 0
+def in_cache(places):
+    return [str(PLANNER.cache / place) for place in places]
 
 
 def literally(text):
     return text.replace("{", "{{").replace("}", "}}")
 
 
+# Inputs and outputs. Each is the manifest of a shard's artifacts.
+
+
+def plan(wildcards):
+    """The job's plan; and the check of the machine, where a GPU will be used."""
+    job = job_of(wildcards)
+    return {"plan": in_cache([job.plan])[0], "machine": waits_for("machine")(wildcards)}
+
+
+def reads(kind, when=""):
+    return lambda wildcards: in_cache(job_of(wildcards).needs.get(kind, []))
+
+
+def waits_for(kind, when=""):
+    return lambda wildcards: [ancient(path) for path in in_cache(job_of(wildcards).waits_for.get(kind, []))]
+
+
+def every_stage(wildcards):
+    return in_cache(job_of(wildcards).needs["all"])
+
+
 def manifest(rule_name):
     return os.path.join(literally(str(PLANNER.cache)), "jobs", rule_name, "{job}.parquet")
 
 
+# Parameters
+
+
+def setting(path, when="", without=(), unless=""):
+    def value(wildcards):
+        job = job_of(wildcards)
+        names = (name for name, each in declared_stages()[job.rule].settings.items() if each.path == path)
+        return job.settings.get(next(names))
+
+    return value
+
+
+def as_written(*words):
+    return " ".join(words)
+
+
+raw = context = chosen_code = only_if = together = as_written  # these speak only to the planner
+
+
+# Hardware
+
+
+def cores(at_most):
+    return lambda wildcards: min(job_of(wildcards).cpus, at_most) if ON_CLUSTER else at_most
+
+
+def cores_beside_gpus(wildcards):
+    """On one machine, the jobs of a rule that can have a GPU at the same time share all the cores."""
+    job = job_of(wildcards)
+    if ON_CLUSTER:
+        return job.cpus
+    at_once = min(len(visible_gpus()) // job.usable_gpus, len(PLANNER.due[job.rule])) if job.usable_gpus else 1
+    return max(1, workflow.cores // max(1, at_once))
+
+
+def gpus(count):
+    return lambda wildcards: job_of(wildcards).gpus if ON_CLUSTER else 0
+
+
 start_logging()
-PLANNER = plainly(Planner, config)
+PLANNER = plainly(Planner, config, Flags(FORCED, CODE_COUNTS), ON_CLUSTER)
 
 # Rules call a shell function. Snakemake records their commands and parameters, so a path there would rerun everything
 # after a reinstall.
-USES_CONDA = any(method.name == "CONDA" for method in workflow.deployment_settings.deployment_method)
 SCRIPT = TEMPLATE / "workflow" / "scripts" / "run_job.py"
 RUNNER = shlex.join(["python" if USES_CONDA else sys.executable, str(SCRIPT), pipeline.__file__])
 KILLED = "Error: the job was killed. If memory ran out, lower compute.micro_batch, blocks.max_points or --cores."
-OWN_ALLOCATION = "SCENELIFT_OWN_ALLOCATION=1" if workflow.remote_exec and "SLURM_JOB_ID" in os.environ else ""
+OWN_ALLOCATION = "SCENELIFT_OWN_ALLOCATION=1" if IS_SUBMITTED and "SLURM_JOB_ID" in os.environ else ""
 FUNCTION = 'run_job() { %s %s "$@"; status=$?; [ $status != 137 ] || echo "%s" | tee -a "$2" >&2; return $status; }; '
 shell.prefix(literally(FUNCTION % (OWN_ALLOCATION, RUNNER, KILLED)))
 
@@ -85,6 +145,6 @@ shell.prefix(literally(FUNCTION % (OWN_ALLOCATION, RUNNER, KILLED)))
 wildcard_constraints:
     experiment=r"[^/]+",
     job=r"[^/]+",
-    kind="submission|validation|truth",
+    kind="submission|validation",
     study=r"[^/]+",
     task="semantic|instance",

@@ -1,13 +1,45 @@
-rule report:
-    """Copy an experiment out of the cache, with its page."""
+# Scores, and what is copied from the cache to results/.
+
+
+rule evaluate:
+    """Score a whole split."""
     input:
-        job_inputs("report", "experiment"),
+        unpack(plan),
+        model=reads("model"),
+        prediction=reads("prediction"),
+        scan=reads("scan"),
+        truth=reads("truth"),
+        points=reads("points"),
+        links=reads("links"),
+    output:
+        scores=manifest("evaluate"),
+    log:
+        "logs/evaluate/{job}.log",
+    conda:
+        "../../envs/scenelift.yaml"
+    threads: 1
+    params:
+        scenes=together("scored"),
+    shell:
+        "run_job {input.plan:q} {log:q}"
+
+
+rule report:
+    """Copy an experiment out of the cache, with its page, its model/ and its predictions/."""
+    input:
+        unpack(plan),
+        model=reads("model"),
+        scores=reads("scores"),
+        prediction=reads("prediction"),
+        scan=reads("scan"),
+        truth=reads("truth"),
+        points=reads("points"),
+        links=reads("links"),
+        stages=every_stage,
     output:
         metrics="results/{experiment}/metrics.json",
         classes="results/{experiment}/per_class.parquet",
         page="results/{experiment}/report.html",
-        predictions=directory("results/{experiment}/predictions"),
-        model=directory("results/{experiment}/model"),
     log:
         "logs/report/{experiment}.log",
     localrule: True
@@ -15,13 +47,15 @@ rule report:
         "../../envs/scenelift.yaml"
     threads: 1
     shell:
-        "run_job {input.job:q} {log:q}"
+        "run_job {input.plan:q} {log:q}"
 
 
 rule submit:
-    """Pack predictions or truth in a benchmark's own format."""
+    """Pack predictions in a benchmark's own format."""
     input:
-        job_inputs("archive", "experiment", "kind", "task"),
+        unpack(plan),
+        prediction=reads("prediction"),
+        points=reads("points"),
     output:
         "results/{experiment}/{kind}_{task}.zip",
     log:
@@ -31,13 +65,32 @@ rule submit:
         "../../envs/scenelift.yaml"
     threads: 1
     shell:
-        "run_job {input.job:q} {log:q}"
+        "run_job {input.plan:q} {log:q}"
+
+
+rule export_truth:
+    """Pack the scored split's truth in a benchmark's own format."""
+    input:
+        unpack(plan),
+        truth=reads("truth"),
+    output:
+        "results/{experiment}/truth_{task}.zip",
+    log:
+        "logs/export_truth/{experiment}-{task}.log",
+    localrule: True
+    conda:
+        "../../envs/scenelift.yaml"
+    threads: 1
+    shell:
+        "run_job {input.plan:q} {log:q}"
 
 
 rule study:
     """Compare variants of an experiment over several seeds."""
     input:
-        job_inputs("study", "experiment", "study"),
+        unpack(plan),
+        model=reads("model"),
+        scores=reads("scores"),
     output:
         table="results/{experiment}/studies/{study}.parquet",
         page="results/{experiment}/studies/{study}.html",
@@ -48,4 +101,4 @@ rule study:
         "../../envs/scenelift.yaml"
     threads: 1
     shell:
-        "run_job {input.job:q} {log:q}"
+        "run_job {input.plan:q} {log:q}"

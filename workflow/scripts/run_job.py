@@ -1,4 +1,4 @@
-"""Run one job file: run_job.py PACKAGE_INIT JOB LOG.
+"""Run one job: run_job.py PACKAGE_INIT PLAN LOG.
 
 A job runs the code that planned it, whatever has been edited since. The package comes by its path, so a conda
 environment needs only its dependencies.
@@ -21,10 +21,9 @@ class PlannedCode:
     """Finds the package's modules. The installed files serve while unchanged, as their kernels are compiled."""
 
     def __init__(self, installed: Path, snapshot: Path) -> None:
-        self.installed, self.planned = installed, {}
-        if snapshot.is_file():  # without it, the job's own check refuses changed code
-            with zipfile.ZipFile(snapshot) as archive:
-                self.planned = {name: archive.read(name) for name in archive.namelist()}
+        self.installed = installed
+        with zipfile.ZipFile(snapshot) as archive:
+            self.planned = {name: archive.read(name) for name in archive.namelist()}
         self.is_edited = not all(map(self._is_as_planned, self.planned))
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
@@ -48,17 +47,20 @@ class PlannedCode:
         return folder
 
 
-def main(package: str, job: str, log: str) -> int:
+def main(package: str, plan: str, log: str) -> int:
     # Snakemake sets the first to the job's `threads`. More threads than processors would spin against each other.
     processors = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     threads = min(int(os.environ.get("OMP_NUM_THREADS", "1")), processors)
     os.environ.update({f"{library}_NUM_THREADS": str(threads) for library in ("OMP", "MKL", "OPENBLAS", "NUMBA")})
 
-    snapshot = Path(job).parents[2] / json.loads(Path(job).read_bytes())["snapshot"]
+    snapshot = Path(plan).parents[2] / json.loads(Path(plan).read_bytes())["snapshot"]
+    if not snapshot.is_file():
+        print(f"Error: {snapshot}, the code that planned this job, is gone. Run Snakemake again.", file=sys.stderr)
+        return 1
     sys.meta_path.insert(0, PlannedCode(Path(package).parent, snapshot))
     from pipeline.stages.running import run_job
 
-    return run_job(Path(job), Path(log), has_snapshot=snapshot.is_file())
+    return run_job(Path(plan), Path(log))
 
 
 if __name__ == "__main__":

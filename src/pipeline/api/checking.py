@@ -1,5 +1,6 @@
 """What a dataset or a scan holds, what is broken in it, and whether its images and points line up."""
 
+import csv
 import os
 from collections import Counter
 from collections.abc import Iterator
@@ -12,24 +13,25 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.api.inputs import Conventions, read_inputs, scan_and_frames
-from pipeline.api.results import write_csv
+from pipeline.api.inputs import frames_beside, read_inputs, scan_and_frames, scene_settings
+from pipeline.api.writers import write_csv
 from pipeline.datasets.base import Dataset
-from pipeline.datasets.captures.layouts import find_capture
 from pipeline.datasets.folder import LABEL_PROPERTIES, SPLITS, stored_truth
 from pipeline.datasets.formats.text import read_list
 from pipeline.datasets.readers import open_dataset, recognise_format
 from pipeline.errors import InputError, some
+from pipeline.geometry.identity import scan_identity
 from pipeline.lifting.review import review_frames
 from pipeline.progress import progress
 from pipeline.records import Array
 from pipeline.records.labels import LabelSet
 from pipeline.records.scans import Scan
 from pipeline.records.views import Frame
-from pipeline.settings.datasets import DatasetSettings, FrameSettings
-from pipeline.store.files import write_bytes
+from pipeline.settings.datasets import DatasetSettings, FrameSettings, SceneSettings
+from pipeline.store.owned import OwnedFiles
 
 DATASET_VIEWS, SCAN_VIEWS = 32, 500  # frames that are decoded in each scene, evenly spread
+TABLE, COLUMNS = "views.csv", ["scene", "frame", "agreement"]
 
 
 @dataclass
@@ -39,6 +41,7 @@ class CheckedScene:
     vertices: int = 0
     faces: int = 0
     size: tuple[float, ...] = ()  # metres, upright
+    identity: str = ""  # the same for two files that hold one scan
     class_counts: dict[str, int] = field(default_factory=dict)
     frames: int = 0
     lost_frames: int = 0  # without a usable pose
@@ -76,22 +79,38 @@ def check(
 
     Faults are listed in the result and not raised. Overlay pictures and views.csv are written into `out`.
     """
-    path, folder, conventions = Path(path), Path(out), Conventions.of(units, up, poses, depth_scale, min_agreement)
+    path, folder = Path(path), Path(out)
+    settings = scene_settings(units, up, poses, depth_scale, min_agreement)
     if not path.exists():
         raise InputError(f"{path} does not exist. Name a dataset's folder, a scan or its frames.")
-    if kind := recognise_format(path):
-        dataset = open_dataset(DatasetSettings(kind, str(path), scan=conventions.scan, frames=conventions.frames))
-        checked = Checked(kind, [], [])
-        _check_dataset(dataset, checked, folder)
+    checked = Checked(recognise_format(path) or "scan", [], [])
+    pictures: dict[str, bytes] = {}  # by scene
+    if checked.kind == "scan":
+        checked.scenes.append(_check_scan(path, None if frames is None else Path(frames), settings, pictures))
     else:
-        checked = Checked(
-            "scan", [_check_scan(path, None if frames is None else Path(frames), conventions, folder)], []
-        )
+        dataset = open_dataset(DatasetSettings(checked.kind, str(path), scan=settings.scan, frames=settings.frames))  # type: ignore[arg-type]
+        _check_dataset(dataset, checked, pictures)
     checked.problems += [f"{scene.name}: {problem}" for scene in checked.scenes for problem in scene.problems]
-    rows = [(each.name, name, round(value, 3)) for each in checked.scenes for name, value in each.agreement.items()]
-    if rows:
-        write_csv(folder / "views.csv", ("scene", "frame", "agreement"), rows)
+    if pictures:
+        with _noting(checked.problems):
+            _write(folder, checked.scenes, pictures)
     return checked
+
+
+def _write(folder: Path, scenes: list[CheckedScene], pictures: dict[str, bytes]) -> None:
+    rows = [(each.name, frame, round(value, 3)) for each in scenes for frame, value in each.agreement.items()]
+    with OwnedFiles(folder, "check", unreceipted=_of_the_first_release).replacing(and_the_rest=False) as draft:
+        write_csv(draft / TABLE, COLUMNS, rows)
+        for name, picture in pictures.items():
+            (draft / f"{name}.jpg").write_bytes(picture)
+    for scene in scenes:
+        scene.overlay = folder / f"{scene.name}.jpg" if scene.name in pictures else None
+
+
+def _of_the_first_release(folder: Path) -> set[str]:
+    text = (folder / TABLE).read_text("utf-8", "replace") if (folder / TABLE).is_file() else ""
+    header, *rows = list(csv.reader(text.splitlines())) or [[]]
+    return {TABLE, *(f"{Path(row[0]).name}.jpg" for row in rows if row)} if header == COLUMNS else set()
 
 
 @contextmanager
@@ -102,7 +121,7 @@ def _noting(problems: list[str]) -> Iterator[None]:
         problems.append(str(error))
 
 
-def _check_dataset(dataset: Dataset, checked: Checked, out: Path) -> None:
+def _check_dataset(dataset: Dataset, checked: Checked, pictures: dict[str, bytes]) -> None:
     labels, listed = None, list[CheckedScene]()
     with _noting(checked.problems):
         labels = dataset.label_set(dataset.label_sets[-1])
@@ -116,11 +135,25 @@ def _check_dataset(dataset: Dataset, checked: Checked, out: Path) -> None:
     if shared := [name for name, count in Counter(scene.name for scene in listed).items() if count > 1]:
         checked.problems.append(f"{some(shared)} is in more than one split. Keep each scene in one.")
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        finished = pool.map(partial(_check_member, dataset, labels, out), listed)
+        finished = pool.map(partial(_check_member, dataset, labels, pictures), listed)
         checked.scenes += progress(finished, "Checking", total=len(listed))
+    checked.problems += _copies(checked.scenes)
 
 
-def _check_member(dataset: Dataset, labels: LabelSet | None, out: Path, scene: CheckedScene) -> CheckedScene:
+def _copies(scenes: list[CheckedScene]) -> Iterator[str]:
+    first: dict[str, CheckedScene] = {}
+    for scene in scenes:
+        twin = first.setdefault(scene.identity, scene)
+        if scene.identity and twin.split != scene.split and twin.name != scene.name:
+            yield (
+                f"{twin.name} in {twin.split} and {scene.name} in {scene.split} are the same scan, which contaminates "
+                "the score. Keep one of them."
+            )
+
+
+def _check_member(
+    dataset: Dataset, labels: LabelSet | None, pictures: dict[str, bytes], scene: CheckedScene
+) -> CheckedScene:
     with _noting(scene.problems):
         files = dataset.files(scene.name)
         missing = [
@@ -135,30 +168,31 @@ def _check_member(dataset: Dataset, labels: LabelSet | None, out: Path, scene: C
             with _noting(scene.problems):
                 scene.class_counts = _counts(dataset.truth(scene.name, labels, len(scan.xyz)).label, labels.names)
         if files.frames is not None:
-            _check_frames(scene, scan, dataset.frames(scene.name), dataset.settings.frames, DATASET_VIEWS, out)
+            _check_frames(scene, scan, dataset.frames(scene.name), dataset.settings.frames, DATASET_VIEWS, pictures)
     return scene
 
 
-def _check_scan(path: Path, frames: Path | None, conventions: Conventions, out: Path) -> CheckedScene:
+def _check_scan(path: Path, frames: Path | None, settings: SceneSettings, pictures: dict[str, bytes]) -> CheckedScene:
     scan, frames = scan_and_frames(path, frames)
-    if frames is None and path.is_file() and path.with_suffix("").is_dir() and find_capture(path.with_suffix("")):
-        frames = path.with_suffix("")  # as in a folder dataset
+    frames = frames or frames_beside(path)
     scene = CheckedScene((scan or path.resolve()).stem)
     with _noting(scene.problems):
-        inputs = read_inputs(scan, frames, conventions, out / f"{scene.name}.jpg")
-        _note_scan(scene, inputs.scan)
+        inputs = read_inputs(scan, frames, settings)
+        _note_scan(scene, inputs.scan())
         if set(LABEL_PROPERTIES) & set(inputs.file.properties):
             with _noting(scene.problems):
                 lists = [each for folder in inputs.file.path.parents[:2] for each in folder.glob("classes.txt")]
                 names = read_list(lists[0], by_position=True) if lists else []
                 scene.class_counts = _counts(stored_truth(inputs.file, len(names) or 1 << 20).label, names)
-        if inputs.frames is not None:
-            _check_frames(scene, inputs.scan, inputs.frames, conventions.frames, SCAN_VIEWS, out)
+        if inputs.recorded is not None:
+            _check_frames(scene, inputs.scan(), inputs.recorded, settings.frames, SCAN_VIEWS, pictures)
     return scene
 
 
 def _note_scan(scene: CheckedScene, scan: Scan) -> None:
-    scene.vertices, scene.faces, scene.size = len(scan.xyz), len(scan.faces), tuple(np.ptp(scan.xyz, axis=0).tolist())
+    scene.vertices, scene.faces = len(scan.xyz), len(scan.faces)
+    scene.size = tuple(np.ptp(scan.xyz, axis=0).tolist())
+    scene.identity = scan_identity(scan)
 
 
 def _counts(label: Array, names: list[str]) -> dict[str, int]:
@@ -168,11 +202,10 @@ def _counts(label: Array, names: list[str]) -> dict[str, int]:
 
 
 def _check_frames(
-    scene: CheckedScene, scan: Scan, frames: list[Frame], settings: FrameSettings, most: int, out: Path
+    scene: CheckedScene, scan: Scan, frames: list[Frame], settings: FrameSettings, most: int, pictures: dict[str, bytes]
 ) -> None:
     review = review_frames(scan, frames, settings, most)
     scene.frames, scene.lost_frames, scene.agreement = review.frames, review.lost, review.agreement
     scene.problems += review.problems
     if review.overlay:
-        scene.overlay = out / f"{scene.name}.jpg"
-        write_bytes(scene.overlay, review.overlay)
+        pictures[scene.name] = review.overlay

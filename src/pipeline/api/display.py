@@ -1,22 +1,23 @@
 """A labelled scan as its page shows it and as `query` searches it. It is stored beside the results."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
+from pipeline.api.result_folder import FEATURES, PAGE
 from pipeline.errors import InputError
 from pipeline.geometry.boxes import Box
 from pipeline.lifting.catalogue import EncoderSpec
 from pipeline.records import Array
 from pipeline.records.regions import Regions
 from pipeline.report.pages import render
+from pipeline.report.privacy import without_folders
 from pipeline.report.viewer import Layer, coverage_layer, deck_gl, object_layer, pack_scene
 from pipeline.settings.validation import validated
 from pipeline.store.arrays import read_arrays, write_arrays
 from pipeline.store.files import write_bytes
 
-FEATURES, PAGE = "features.zip", "report.html"
 HEATS = 30  # classes whose heat the page holds
 
 
@@ -41,6 +42,9 @@ class Index:
     rivals: list[str]
     embedding: Array  # (rivals, C)
     heat: Array | None = None  # (classes, regions), for the first HEATS
+
+    def at(self, points: Array) -> "Index":
+        return replace(self, regions=replace(self.regions, region=self.regions.region[points]))
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,8 @@ class Display:
     index: Index | None
 
     def save(self, folder: Path) -> None:
-        arrays, notes = dict(vars(self.cloud)), {"facts": asdict(self.facts)}
+        arrays = dict(vars(self.cloud))
+        notes = {"facts": asdict(self.facts)}
         if index := self.index:
             arrays |= vars(index.regions) | {"embedding": index.embedding}
             arrays |= {} if index.heat is None else {"heat": index.heat}
@@ -91,12 +96,10 @@ class Display:
 
         index = None
         if stored := notes.get("index"):
-            encoder, parts = (
-                validated(EncoderSpec, stored["encoder"], FEATURES),
-                map(arrays.get, ("embedding", "heat")),
-            )
-            index = Index(encoder, record(Regions), stored["rivals"], *parts)  # type: ignore[arg-type]
-        return Display(validated(Facts, notes["facts"], FEATURES), record(Cloud), index)
+            encoder = validated(EncoderSpec, stored["encoder"], FEATURES)
+            index = Index(encoder, record(Regions), stored["rivals"], arrays["embedding"], arrays.get("heat"))
+        facts = validated(Facts, notes["facts"], FEATURES)
+        return Display(replace(facts, warnings=list(map(without_folders, facts.warnings))), record(Cloud), index)
 
     def write_page(self, folder: Path, asked: Sequence[tuple[str, Array]] = ()) -> None:
         """`asked` holds queries with their heat. The page opens on the first."""

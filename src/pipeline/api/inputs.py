@@ -1,71 +1,84 @@
-"""From a user's paths to an upright scan and frames that line up with it."""
+"""From a user's paths to an upright scan and its frames."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from pipeline.datasets.captures.layouts import capture_in, require_capture
+from pipeline.datasets.captures.layouts import capture_in, find_capture, require_capture
+from pipeline.datasets.folder import stored_truth
 from pipeline.datasets.scans.base import ScanFile
 from pipeline.datasets.scans.readers import MESHES_AND_CLOUDS, read_scan_file
 from pipeline.datasets.scans.tidying import metres_in, tidied
 from pipeline.errors import InputError, some
 from pipeline.geometry.fusion import fuse
 from pipeline.geometry.poses import is_rigid, to_opencv
+from pipeline.lifting.alignment import Aligner
 from pipeline.lifting.comparison import Shot
-from pipeline.lifting.views import placed_frames
 from pipeline.progress import progress
 from pipeline.records import Array
+from pipeline.records.labels import LabelSet, Truth
 from pipeline.records.scans import Scan
 from pipeline.records.views import Camera, Frame, View
-from pipeline.settings.datasets import FrameSettings, ScanSettings
+from pipeline.settings.datasets import FrameSettings, ScanSettings, SceneSettings
 from pipeline.settings.validation import validated
 
-FUSED_FRAMES = 300
-FUSED_WIDTH = 640
-
-
-@dataclass(frozen=True)
-class Conventions:
-    scan: ScanSettings
-    frames: FrameSettings
-
-    @staticmethod
-    def of(units: str | float, up: str, poses: str, depth_scale: float, min_agreement: float) -> "Conventions":
-        scan: dict[str, Any] = {
-            "units": units.lower() if isinstance(units, str) else units,
-            "up": up.lower().lstrip("+"),
-        }
-        frames = {"poses": poses.lower(), "depth_scale": depth_scale, "min_agreement": min_agreement}
-        return Conventions(validated(ScanSettings, scan, ""), validated(FrameSettings, frames, ""))
+FUSED_FRAMES = 300  # at most
+FUSED_WIDTH = 640  # pixels, at most
 
 
 @dataclass(frozen=True)
 class Inputs:
+    """The `RawScene` of one scan."""
+
     file: ScanFile
-    scan: Scan
-    frames: list[Frame] | None  # as recorded
+    settings: SceneSettings
+    upright: Scan
+    recorded: list[Frame] | None
+
+    @property
+    def name(self) -> str:
+        return str(self.file.path)
+
+    def scan(self) -> Scan:
+        return self.upright
+
+    def truth(self, labels: LabelSet, vertices: int) -> Truth:
+        return stored_truth(self.file, len(labels.names))
+
+    def frames(self) -> list[Frame] | None:
+        return self.recorded
 
 
-def read_inputs(scan: Path | None, frames: Path | None, conventions: Conventions, overlay: Path) -> Inputs:
-    scan, frames = scan_and_frames(scan, frames)
-    recorded, settings = None if frames is None else require_capture(frames).frames(), conventions.scan
+def scene_settings(units: str | float, up: str, poses: str, depth_scale: float, min_agreement: float) -> SceneSettings:
+    """From the commands' options, in any letter case."""
+    scan: dict[str, Any] = {"units": units.lower() if isinstance(units, str) else units, "up": up.lower().lstrip("+")}
+    frames = {"poses": poses.lower(), "depth_scale": depth_scale, "min_agreement": min_agreement}
+    return SceneSettings(validated(ScanSettings, scan, ""), validated(FrameSettings, frames, ""))
+
+
+def read_inputs(scan: object, frames: Path | None, settings: SceneSettings) -> Inputs:
+    """`scan` is a path, geometry in memory, or None."""
+    if isinstance(scan, Path):
+        scan, frames = scan_and_frames(scan, frames)
+    recorded = None if frames is None else require_capture(frames).frames()
+    reading = settings.scan
     if scan is not None:
-        file = read_scan_file(scan)
+        file = read_scan_file(scan)  # type: ignore[arg-type]
     elif frames is not None and recorded is not None:
-        settings = replace(settings, units=1.0 if settings.units == "auto" else settings.units)
-        file = _fused(frames, recorded, metres_in(settings.units), conventions.frames, overlay)
+        reading = replace(reading, units=1.0 if reading.units == "auto" else reading.units)
+        file = _fused(frames, recorded, metres_in(reading.units), settings.frames)
     else:
         raise InputError("Name a scan, or RGB-D frames with --frames, or both.")
-    return Inputs(file, tidied(file, settings, recorded or (), conventions.frames), recorded)
+    return Inputs(file, settings, tidied(file, reading, recorded or (), settings.frames), recorded)
 
 
-def scan_and_frames(path: Path | None, frames: Path | None) -> tuple[Path | None, Path | None]:
+def scan_and_frames(path: Path, frames: Path | None) -> tuple[Path | None, Path | None]:
     """In place of a scan, users may name a recording, or a folder that holds a scan, frames or both."""
-    if path is None or not path.is_dir():
-        return (None, path) if path and frames is None and path.suffix.lower() == ".sens" else (path, frames)
+    if not path.is_dir():
+        return (None, path) if frames is None and path.suffix.lower() == ".sens" else (path, frames)
     scans = sorted(each for each in path.iterdir() if each.suffix.lower() in MESHES_AND_CLOUDS)
     if len(scans) > 1:
         raise InputError(f"{path} holds several scans: {some(scans, 3)}. Name one.")
@@ -73,20 +86,22 @@ def scan_and_frames(path: Path | None, frames: Path | None) -> tuple[Path | None
     return next(iter(scans), None), frames or (path if has_frames else None)
 
 
-def _poses(frames: Sequence[Frame], settings: FrameSettings) -> Array:
-    return np.array([to_opencv(frame.pose, settings.poses) for frame in frames if is_rigid(frame.pose)])
+def frames_beside(scan: Path) -> Path | None:
+    """The folder of the scan's own name, as in a folder dataset."""
+    folder = scan.with_suffix("")
+    return folder if scan.is_file() and folder.is_dir() and find_capture(folder) else None
 
 
-def _fused(path: Path, frames: list[Frame], metres: float, settings: FrameSettings, overlay: Path) -> ScanFile:
+def _fused(path: Path, frames: list[Frame], metres: float, settings: FrameSettings) -> ScanFile:
     """A mesh in the poses' own frame and unit."""
     posed = [frame for frame in frames if is_rigid(frame.pose)]
     if not posed:
         raise InputError(f"No frame in {path} has a pose, a depth image and a photo. Export them again.")
     if not isinstance(posed[0].load(), View):
         raise InputError(f"The photos in {path} have no depth to fuse. Name the mesh or cloud that was made from them.")
-    origin = np.median(_poses(posed, settings)[:, :3, 3], 0).round()
+    origin = np.median([to_opencv(frame.pose, settings.poses)[:3, 3] for frame in posed], 0).round()
     nothing = Scan(np.zeros((0, 3), np.float32), np.zeros((0, 3), np.uint8), origin=origin, axes=np.eye(3) / metres)
-    placed = placed_frames(nothing, posed, settings, overlay)
+    placed = Aligner(nothing, posed, settings).placed()
 
     def decoded() -> Iterator[tuple[Array, Camera, Array, Array]]:
         for frame in progress(placed[:: -(-len(placed) // FUSED_FRAMES)], "Fusing"):

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
-from pipeline.api.inputs import Conventions, read_inputs
-from pipeline.api.results import OVERLAY, Segmentation, require_free
+from pipeline.api.inputs import read_inputs, scene_settings
+from pipeline.api.result_folder import picturing_misalignment, require_free
+from pipeline.api.results import Segmentation
 from pipeline.datasets.class_names import class_names
 from pipeline.errors import InputError
 from pipeline.lifting.catalogue import text_encoder_named
@@ -18,11 +19,11 @@ StrPath = str | PathLike[str]
 
 
 def segment(
-    scan: StrPath | None = None,
+    scan: StrPath | object | None = None,
     *,
     out: StrPath,
     frames: StrPath | None = None,
-    labels: str | Sequence[str] | None = None,
+    labels: StrPath | Sequence[str] | None = None,
     encoder: str = "clip-b16",
     model: StrPath | None = None,
     searchable: bool = True,
@@ -35,28 +36,28 @@ def segment(
 ) -> Segmentation:
     """Give each vertex of `scan` a class and an object, and write the result into the folder `out`.
 
-    Name either `labels` (a list, one string with commas, or a text file) or a trained `model` folder. Without `scan`,
-    the RGB-D `frames` are fused into a mesh. With a model, `searchable=False` saves encoding the views for `query`.
+    `scan` is a path, or a mesh or cloud of Open3D or trimesh. Without it, the RGB-D `frames` are fused into a mesh.
+    Name either `labels` (a list, one string with commas, or a file) or a trained `model` folder. With a model,
+    `searchable=False` saves encoding the views for `query`.
     """
     if (labels is None) == (model is None):
         raise InputError('Name either --labels "wall,chair" or --model results/NAME/model.')
-    names, folder = None if labels is None else class_names(labels), Path(out)
-    spec = text_encoder_named(encoder, "--encoder")
-    conventions = Conventions.of(units, up, poses, depth_scale, min_agreement)
+    names = [] if labels is None else class_names(str(labels) if isinstance(labels, PathLike) else labels)
+    text_encoder_named(encoder, "--encoder")
+    settings = scene_settings(units, up, poses, depth_scale, min_agreement)
     compute = validated(ComputeSettings, {"device": device}, "")
-    require_free(folder, [Path(each) for each in (scan, labels) if isinstance(each, str | PathLike)])
+    folder = Path(out)
+    require_free(folder, _paths(scan, labels))
 
-    from pipeline.api.labelling import Labeller, TrainedModel  # torch is slow to import, so a slip is caught first
-    from pipeline.devices import choose_backend
+    from pipeline.api.labelling import Labeller  # torch is slow to import, so a slip is caught first
 
-    with collected_warnings() as notes:
-        backend = choose_backend(compute.device)
-        trained = None if model is None else TrainedModel(Path(model), backend)
-        scan_path, frames_path = (None if each is None else Path(each) for each in (scan, frames))
-        labeller = Labeller(
-            read_inputs(scan_path, frames_path, conventions, folder / OVERLAY), conventions, folder, backend
-        )
-        labelled = (
-            labeller.by_words(names or [], spec) if trained is None else labeller.by_model(trained, spec, searchable)
-        )
-    return labelled.write(folder, notes)
+    with collected_warnings() as warnings, picturing_misalignment(folder):
+        labeller = Labeller(names, encoder, None if model is None else Path(model), compute)
+        scan = Path(scan) if isinstance(scan, str | PathLike) else scan
+        inputs = read_inputs(scan, None if frames is None else Path(frames), settings)
+        labelled = labeller.label(inputs, searchable)
+    return labelled.write(folder, list(dict.fromkeys(warnings)), _paths(scan, frames, model))
+
+
+def _paths(*arguments: object) -> list[Path]:
+    return [Path(each) for each in arguments if isinstance(each, str | PathLike)]

@@ -1,6 +1,6 @@
 """The commands for what earlier runs have left."""
 
-from collections import Counter
+from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,6 +10,7 @@ from pipeline.cli.common import echo_table, plain_errors
 from pipeline.errors import InputError
 
 if TYPE_CHECKING:
+    from pipeline.store.cleaning import Leftovers
     from pipeline.store.runs import RunRecord
 
 HEADLINES = "semantic.miou", "instance.ap50", "instance.ap"
@@ -43,29 +44,37 @@ def clean(
     configfile: Annotated[list[Path] | None, typer.Option(help="As given to snakemake; may be repeated.")] = None,
 ) -> None:
     """Show what in the cache no experiment and no result uses. Trained models are spared unless named."""
-    from pipeline.planning.cleaning import find_leftovers
     from pipeline.planning.planner import Planner
     from pipeline.settings.config import read_config_files
-    from pipeline.store.runs import all_runs
+    from pipeline.store.cleaning import find_leftovers
 
     with plain_errors():
-        left = find_leftovers(Planner(read_config_files([Path("config/config.yaml"), *(configfile or [])])))
-        named, files, sizes = list(map(left.model_named, model or [])), Counter[str](), Counter[str]()
-        for name in left.unused:
-            files[name.partition("/")[0]] += 1
-            sizes[name.partition("/")[0]] += left.bytes_in(name)
-        echo_table(
-            ("unused", "files", "MB"), ((kind, count, f"{sizes[kind] / 1e6:.1f}") for kind, count in files.items())
-        )
-        records = all_runs()
-        for name in left.unused_models:
-            ids = " ".join(run.id for run in records if run.model.startswith(name)) or "none finished"
-            fate = "to delete" if name in named else "spared"
-            typer.echo(f"Unused model {Path(name).name}, {left.bytes_in(name) / 1e6:.1f} MB, runs: {ids}: {fate}")
-        total = (sizes.total() + sum(map(left.bytes_in, named))) / 1e6
+        planner = Planner(read_config_files([Path("config/config.yaml"), *(configfile or [])]))
+        left = find_leftovers(planner.cache, planner.needed_now())
+        named = [left.model_named(name) for name in model or []]
+        _show_leftovers(left, named)
+        total = sum(map(left.bytes_in, [*left.unused, *named])) / 1e6
         if delete:
             left.delete(named)
     typer.echo(f"Deleted {total:.1f} MB." if delete else f"Nothing was deleted. --delete would free {total:.1f} MB.")
+
+
+def _show_leftovers(left: "Leftovers", named: list[str]) -> None:
+    from pipeline.store.runs import all_runs
+
+    by_kind = defaultdict(list)
+    for place in left.unused:
+        by_kind[place.partition("/")[0]].append(left.bytes_in(place))
+    rows = ((kind, len(sizes), f"{sum(sizes) / 1e6:.1f}") for kind, sizes in by_kind.items())
+    echo_table(("unused", "files", "MB"), rows)
+    records = all_runs()
+    for place in left.unused_models:
+        ids = " ".join(run.id for run in records if run.model.removesuffix("/model") == place) or "none finished"
+        fate = "to delete" if place in named else "spared"
+        typer.echo(f"Unused model {Path(place).name}, {left.bytes_in(place) / 1e6:.1f} MB, runs: {ids}: {fate}")
+    for claims, folder in {claim.file.parent: claim.folder for claim in left.others}.items():
+        folder = "the folder that holds the cache" if folder == "." else folder
+        typer.echo(f"What {folder} uses is spared. If that folder is gone, delete {claims} and clean again.")
 
 
 def _flat(nested: dict[str, Any], prefix: str = "") -> dict[str, Any]:

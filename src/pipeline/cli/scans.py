@@ -34,8 +34,12 @@ def segment(
         Path | None, typer.Argument(metavar="[SCAN]", help="PLY, OBJ, GLB, PCD, XYZ, LAS, LAZ or E57.")
     ] = None,
     frames: Frames = None,
-    labels: Annotated[str | None, typer.Option(help='Any words, as "wall,chair", or a .txt file of them.')] = None,
-    encoder: Annotated[str, typer.Option(metavar="NAME", help="The CLIP model that reads the words.")] = "clip-b16",
+    labels: Annotated[
+        str | None, typer.Option(help='Any words, as "wall,chair", or a text or CSV file of them.')
+    ] = None,
+    encoder: Annotated[
+        str, typer.Option(metavar="NAME", help="The image-text model that reads the words.")
+    ] = "clip-b16",
     model: Annotated[Path | None, typer.Option(metavar="DIR", help="A trained model: results/NAME/model.")] = None,
     search: Annotated[bool, typer.Option(help="With --model: also encode what `query` needs.")] = True,
     units: Units = "auto",

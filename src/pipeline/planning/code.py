@@ -11,25 +11,27 @@ import subprocess
 import zipfile
 from functools import cache
 from importlib.metadata import distribution
+from importlib.util import resolve_name
 from pathlib import Path, PurePosixPath
 
 from pipeline.store.files import atomically
 from pipeline.store.fingerprints import digest
+from pipeline.wiring import PACKAGE
 
-PACKAGE = Path(__file__).parents[1]
 # These decide where and how fast a result is made, never what it is.
 PLUMBING = (
-    "store",
-    "settings",
-    "planning",
-    "cli",
-    "progress",
-    "errors",
-    "devices",
-    "stages.running",
-    "stages.processes",
-    "training.preflight",
+    *("store", "settings", "wiring", "planning", "cli", "progress", "errors", "devices", "gpus"),
+    *("stages.running", "stages.shards", "stages.worker", "stages.processes", "training.preflight", "training.monitor"),
 )
+# These count only for a stage whose settings or files pick them, or an entry of theirs.
+CHOSEN = (
+    "datasets.readers",
+    "datasets.scans.readers",
+    "datasets.captures.layouts",
+    "lifting.catalogue",
+    "training.stopping",
+)
+LEFT_OUT = tuple(f"pipeline.{name}." for name in PLUMBING + CHOSEN)
 SOURCE_SUFFIXES = ".py", ".html", ".js", ".txt", ".csv", ".yaml"
 
 
@@ -53,21 +55,20 @@ def keep_snapshot(cache_folder: Path) -> None:
                 archive.writestr(name, data)
 
 
-def code_digest(roots: tuple[str, ...], without: tuple[str, ...] = ()) -> str:
-    return digest({name: _parse(name)[0] for name in modules_under(roots, without)})
-
-
 @cache
-def modules_under(roots: tuple[str, ...], without: tuple[str, ...] = ()) -> list[str]:
+def code_digest(roots: tuple[str, ...]) -> str:
+    return digest({name: _parse(name)[0] for name in modules_under(roots)})
+
+
+def modules_under(roots: tuple[str, ...]) -> set[str]:
     """`roots` and all that they import from the package, wherever the import stands."""
-    left_out = tuple(f"{name}." for name in (*without, *(f"pipeline.{name}" for name in PLUMBING)))
     found, waiting = set(), list(roots)
     while waiting:
         name = waiting.pop()
-        if name not in found and not f"{name}.".startswith(left_out) and _source_file(name) in sources():
+        if name not in found and _source_file(name) in sources():
             found.add(name)
-            waiting += _parse(name)[1]
-    return sorted(found)
+            waiting += [each for each in _parse(name)[1] if not f"{each}.".startswith(LEFT_OUT)]
+    return found
 
 
 def _source_file(name: str) -> str:
@@ -78,24 +79,26 @@ def _source_file(name: str) -> str:
 
 @cache
 def _parse(name: str) -> tuple[str, list[str]]:
-    """A module's digest, and the dotted names that it imports."""
+    """A module's digest, which covers the data files beside it that it names; and the dotted names that it imports."""
     path = PurePosixPath(_source_file(name))
-    tree, imports = ast.parse(sources()[str(path)], PACKAGE / path), []
+    tree = ast.parse(sources()[str(path)], PACKAGE / path)
+    imports, beside = [], {f"{path.stem}.html", f"{path.stem}.js"}
     for node in ast.walk(tree):
         if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
-            node.body = [
-                line for line in node.body if not (isinstance(line, ast.Expr) and isinstance(line.value, ast.Constant))
-            ]
+            node.body = [line for line in node.body if not _is_docstring(line)]
         elif isinstance(node, ast.Import):
             imports += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
-            package = ("pipeline", *path.parent.parts)
-            base = ".".join(
-                [*(package[: len(package) + 1 - node.level] if node.level else ()), *filter(None, [node.module])]
-            )
+            base = resolve_name("." * node.level + (node.module or ""), ".".join(("pipeline", *path.parent.parts)))
             imports += [base, *(f"{base}.{alias.name}" for alias in node.names)]
-    text = [ast.unparse(tree), *(sources().get(str(path.with_suffix(suffix))) for suffix in (".html", ".js"))]
-    return digest(text), [each for each in imports if each.startswith("pipeline.")]
+        elif isinstance(node, ast.Constant) and str(node.value).endswith(SOURCE_SUFFIXES):
+            beside.add(str(node.value))
+    data = [sources().get(str(path.parent / file)) for file in sorted(beside)]
+    return digest([ast.unparse(tree), data]), [each for each in imports if each.startswith("pipeline.")]
+
+
+def _is_docstring(line: ast.stmt) -> bool:
+    return isinstance(line, ast.Expr) and isinstance(line.value, ast.Constant)
 
 
 @cache

@@ -1,4 +1,4 @@
-"""A job as a file that says all about it, so that a rule needs no parameters and a worker needs no config.
+"""A job as a file, its plan, which says all about it, so that a worker needs no config.
 
 A job in the cache declares one output to Snakemake, its manifest. Snakemake deletes declared outputs before a job
 starts, so the artifacts themselves stay undeclared, and whatever is already whole is kept.
@@ -17,19 +17,11 @@ from pipeline.settings.validation import validated
 from pipeline.store.files import write_json
 
 T = TypeVar("T")
-RESULTS = Path("results")
-
-
-@dataclass(frozen=True)
-class Code:
-    roots: tuple[str, ...]  # the first is the stage's module
-    without: tuple[str, ...]
-    digest: str
 
 
 @dataclass(frozen=True)
 class Item:
-    """One scene's part in a job. Artifacts are named by kind, and their paths are relative to the cache."""
+    """One scene's part in a job. Its artifacts go by their names in the rule, and lie relative to the cache."""
 
     scene: str
     artifacts: dict[str, str]
@@ -39,26 +31,27 @@ class Item:
 
 @dataclass(frozen=True)
 class Job:
-    rule: str
-    name: str  # ends in a digest of everything that the job's outputs depend on
-    code: Code
-    settings: dict[str, Any]  # only what that digest covers, so a stage cannot depend on more
+    name: str  # its rule, and a digest of everything that its outputs depend on
+    settings: dict[str, Any]
     items: list[Item]
-    needs: list[str]  # manifests
     outputs: list[str]  # artifacts, or for a job that writes to results/, files there
     cache: str
     compute: ComputeSettings
+    needs: dict[str, list[str]] = field(default_factory=dict)  # the manifests behind each kind that it reads
+    waits_for: dict[str, list[str]] = field(default_factory=dict)  # the same, for what only has to come first
     context: dict[str, Any] = field(default_factory=dict)  # places and names, which change no result
+    of_other_code: list[str] = field(default_factory=list)  # outputs that are kept from an earlier version
+    usable_gpus: int = 0  # how many it uses where there are any
     cpus: int = 1  # what it asks of a cluster
     gpus: int = 0
 
     @property
-    def receipt(self) -> Path | None:
-        return receipt_of(Path(self.outputs[0])) if Path(self.outputs[0]).parts[0] == RESULTS.name else None
+    def rule(self) -> str:
+        return self.name.partition("-")[0]
 
     @property
-    def file(self) -> Path:
-        return self.path(f"jobs/{self.rule}/{self.name}.json")
+    def plan(self) -> str:
+        return plan_of(self.name)
 
     @property
     def manifest(self) -> str:
@@ -68,32 +61,29 @@ class Job:
         return Path(self.cache, relative)
 
     def paths(self, item: Item) -> dict[str, Path]:
-        return {kind: self.path(relative) for kind, relative in item.artifacts.items()}
+        return {name: self.path(relative) for name, relative in item.artifacts.items()}
 
     def setting(self, name: str, kind: type[T]) -> T:
         return validated(kind, self.settings[name], name)
 
     def write(self) -> None:
-        """The time stamp makes the file new to Snakemake, which then runs the job."""
+        """The time stamp makes the plan new to Snakemake, which then runs the job."""
         keep_snapshot(Path(self.cache))
-        write_json(self.file, {"planned": time.time(), "snapshot": snapshot_name(), "job": plain(self)}, indent=None)
+        content = {"planned": time.time(), "snapshot": snapshot_name(), "job": plain(self)}
+        write_json(self.path(self.plan), content, indent=None)
+
+
+def plan_of(name: str) -> str:
+    return f"jobs/{name.partition('-')[0]}/{name}.json"
 
 
 def plain(value: Any) -> Any:
-    """Dataclasses and tuples as the dicts and lists of a job file."""
+    """Dataclasses and tuples as the dicts and lists of a plan."""
     return json.loads(json.dumps(value, default=vars))
 
 
-def read_job(path: Path) -> Job:
-    """The cache is wherever the file now lies."""
-    return validated(Job, stored_job(path) | {"cache": str(path.parents[2])}, str(path))
-
-
-def stored_job(path: Path) -> dict[str, Any]:
-    with reading(path, "Delete it and run again."):
-        return json.loads(path.read_bytes())["job"]
-
-
-def receipt_of(output: Path) -> Path:
-    """The file that names the job which last wrote `output` in results/."""
-    return output.with_name(f".{output.name}.job")
+def read_job(plan: Path) -> Job:
+    """The cache is wherever the plan now lies."""
+    with reading(plan, "Delete it and run again."):
+        stored = json.loads(plan.read_bytes())["job"]
+    return validated(Job, stored | {"cache": str(plan.parents[2])}, str(plan))

@@ -1,8 +1,8 @@
-"""What the Snakefile asks: which files does this result need? Answering writes the job files that are due."""
+"""What the rules ask: which job makes this result? Answering writes the plans that are due, and deletes nothing."""
 
-import os
-import shutil
-from collections.abc import Iterable
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -10,130 +10,170 @@ from typing import Any
 
 from pipeline.datasets.label_sets import TABLES
 from pipeline.errors import InputError
-from pipeline.inference.card import CARD, read_card
+from pipeline.gpus import visible_gpus
 from pipeline.lifting.catalogue import encoder_named
-from pipeline.planning.code import commit
-from pipeline.planning.jobs import RESULTS, Item, Job, plain, receipt_of, stored_job
-from pipeline.planning.kept import KeptModel
-from pipeline.planning.run import Run, code_of
+from pipeline.planning.code import code_digest, commit, snapshot_name
+from pipeline.planning.graph import Flags, Graph
+from pipeline.planning.jobs import Item, Job, plain, plan_of, read_job
+from pipeline.planning.kept import inherited_settings, restore_model
+from pipeline.planning.run import Run
 from pipeline.planning.source import Source
 from pipeline.settings.config import load_config
 from pipeline.settings.experiment import Experiment
 from pipeline.settings.validation import experiment_from, one_of
-from pipeline.store.files import atomically
+from pipeline.store.claims import claim
 from pipeline.store.fingerprints import Fingerprints, digest
+from pipeline.store.layout import CODE_LENGTH, Inventory
+from pipeline.store.published import RESULTS, published_files
 from pipeline.store.runs import find_run
-
-Inputs = dict[str, Any]  # `job`, its file; and `needs`, the manifests of the jobs before it
+from pipeline.wiring.declarations import Stage, declared_stages
 
 SUBMITTED_TO = ("scannet", "scannet200", "scannetpp")
 
 
 class Planner:
-    def __init__(self, config: dict[str, Any]) -> None:
+    def __init__(self, config: dict[str, Any], flags: Flags = Flags(), on_cluster: bool = False) -> None:  # noqa: B008
         self.config = load_config(config)
+        self.flags = flags
+        self.on_cluster = on_cluster
         self.cache = Path(self.config.cache)
-        self.fingerprints = Fingerprints(self.cache / "fingerprints.json")
+        self.due: dict[str, set[str]] = defaultdict(set)  # the names of the jobs to run, by rule
+        self._fingerprints = Fingerprints(self.cache / "fingerprints.json")
+        self._inventory = Inventory(self.cache)
+        self._source = cache(lambda name: Source(name, self.config.datasets[name], self._fingerprints))
         for name in self.config.experiments:
             where = f"experiments.{name}"
             encoder_named(self.config.resolve([{"extends": name}], where).encoder.name, f"{where}.encoder.name")
-        self._source, self._listing = cache(self._open_source), cache(self._list_folder)
 
-    def report(self, experiment: str) -> Inputs:
-        run = self.run_of(experiment)
-        scores, folder = run.evaluation, RESULTS / experiment
-        self._keep_model(folder / "model")
-        settings = {
+    def report(self, experiment: str) -> Job:
+        stage, folder = declared_stages()["report"], RESULTS / experiment
+        outputs = [folder / name for name in ("metrics.json", "per_class.parquet", "report.html")]
+        restore_model(folder / "model", published_files(outputs), self.cache)
+        graph = self.graph_of(experiment)
+        run = graph.run
+        facts = {
             "experiment": run.experiment,
             "split": {"name": run.split.name, "scenes": len(run.split.scenes), "official": run.split.official},
             "dataset": {"format": run.source.settings.format, **run.source.dataset.describe()},
-            "scores": scores.outputs[0],
+            "overruled": run.source.settings.overruled,
         }
-        return self._publish("report", folder / "metrics.json", settings, scores.items, [run])
+        return self._publish(stage, outputs, facts, graph.items(stage, run.scenes("scored")), [graph])
 
-    def archive(self, experiment: str, kind: str, task: str) -> Inputs:
+    def archive(self, experiment: str, kind: str, task: str) -> Job:
         """A `submission` has the test split's predictions. `validation` and `truth` are of the split that is scored."""
-        run, allowed = self.run_of(experiment), SUBMITTED_TO if kind == "submission" else tuple(TABLES)
+        stage, graph = declared_stages()["export_truth" if kind == "truth" else "submit"], self.graph_of(experiment)
+        run, allowed = graph.run, SUBMITTED_TO if kind == "submission" else tuple(TABLES)
         if run.labels.name not in allowed:
             raise InputError(f"{experiment} has no {kind} format. It exists for {', '.join(allowed)}.")
         split = run.source.listed("test") if kind == "submission" else run.split
-        items = run.truths() if kind == "truth" else run.predictions(split.scenes)
-        settings = {"kind": kind, "task": task, "labels": run.labels, "official": split.official}
-        return self._publish("submit", RESULTS / experiment / f"{kind}_{task}.zip", settings, items, [run])
+        items = graph.items(stage, [(scene, "") for scene in sorted(split.scenes)])
+        facts = {"kind": kind, "task": task, "labels": run.labels, "official": split.official}
+        return self._publish(stage, [RESULTS / experiment / f"{kind}_{task}.zip"], facts, items, [graph])
 
-    def study(self, experiment: str, study: str) -> Inputs:
-        runs, items = [], []
-        for (variant, seed), settings in self.config.study_runs(study, experiment, self._inherited(experiment)).items():
+    def study(self, experiment: str, study: str) -> Job:
+        stage, graphs, items = declared_stages()["study"], [], []
+        variants = self.config.study_runs(study, experiment, inherited_settings(self.config, experiment))
+        for (variant, seed), settings in variants.items():
             encoder_named(settings.encoder.name, f"studies.{study}.{variant}.encoder.name")
-            runs.append(run := self._run(f"{experiment}-{study}-{seed}", settings))
-            items.append(Item(str(seed), {"scores": run.evaluation.outputs[0], "model": run.model}, variant))
-        facts = {"study": study, "experiment": experiment, "synthetic": runs[0].source.settings.format == "synthetic"}
-        return self._publish("study", RESULTS / experiment / "studies" / f"{study}.parquet", facts, items, runs)
+            graphs.append(self._graph(f"{experiment}-{study}-{seed}", settings))
+            items += graphs[-1].items(stage, [(str(seed), variant)])
+        is_synthetic = graphs[0].run.source.settings.format == "synthetic"
+        facts = {"study": study, "experiment": experiment, "synthetic": is_synthetic}
+        outputs = [RESULTS / experiment / "studies" / f"{study}.{suffix}" for suffix in ("parquet", "html")]
+        return self._publish(stage, outputs, facts, items, graphs)
 
-    def planned(self, rule: str, name: str) -> Inputs:
+    def planned(self, name: str) -> Job:
         """A job in the cache, which one of the above has planned, perhaps in another process."""
-        path = self.cache / "jobs" / rule / f"{name}.json"
-        return self._inputs(path, stored_job(path)["needs"])
+        return read_job(self.cache / plan_of(name))
 
-    def hardware(self, rule: str, name: str) -> tuple[int, int]:
-        job = stored_job(self.cache / "jobs" / rule / f"{name}.json")
-        return job["cpus"], job["gpus"]
+    def needed_now(self) -> set[str]:
+        """The files in the cache that the config's experiments need. It writes no plan."""
+        places = {snapshot_name()}
+        for name in self.config.experiments:
+            with suppress(InputError):  # its dataset is not here
+                graph = self.graph_of(name)
+                items = graph.items(declared_stages()["report"], graph.run.scenes("scored"))
+                places |= _places(list(graph.jobs.values()), items)
+        return places
 
-    def run_of(self, name: str) -> Run:
+    def graph_of(self, name: str) -> Graph:
         """An experiment of the config; or `run-<id>`, which scores a run on record again with its own model."""
         record = None if name in self.config.experiments else find_run(name.removeprefix("run-"))
         if record is None:
-            return self._run(name, self.config.experiment(name, start=self._inherited(name)))
+            return self._graph(name, self.config.experiment(name, start=inherited_settings(self.config, name)))
         one_of(record.settings["dataset"], self.config.datasets, f"The dataset of run {record.id}")
-        return self._run(name, experiment_from(record.settings | {"trained": record.id, "start_from": None}, name))
+        trained = record.id if record.settings["model"]["name"] != "words" else None
+        return self._graph(name, experiment_from(record.settings | {"trained": trained, "start_from": None}, name))
 
-    def _run(self, name: str, experiment: Experiment) -> Run:
-        return Run(name, experiment, self._source(experiment.dataset), self.config)
+    def _graph(self, name: str, experiment: Experiment) -> Graph:
+        return Graph(Run(name, experiment, self._source(experiment.dataset), self.config), self._inventory, self.flags)
 
-    def _inherited(self, experiment: str) -> dict[str, Any] | None:
-        settings = self.config.experiment(experiment)
-        place = settings.start_from or settings.trained
-        return None if place is None else KeptModel.at(place, self.cache).inherited_by(settings)
+    def _publish(
+        self, stage: Stage, outputs: list[Path], facts: dict[str, Any], items: list[Item], graphs: list[Graph]
+    ) -> Job:
+        """Plans the job that writes `outputs`, and every job before it that is not done."""
+        self._fingerprints.save()
+        jobs = {manifest: job for graph in graphs for manifest, job in graph.jobs.items()}
+        recipe = digest(plain([list(map(str, outputs)), facts, items, sorted(jobs)]))
+        name = f"{stage.name}-{recipe}-{code_digest((stage.module,))[:CODE_LENGTH]}"
+        owned = published_files(outputs)
+        receipt = owned.receipt()
+        if not self.flags.code_counts and receipt.made_by.startswith(f"{stage.name}-{recipe}"):
+            name = receipt.made_by
 
-    def _open_source(self, dataset: str) -> Source:
-        return Source(dataset, self.config.datasets[dataset], self.fingerprints)
+        undone = [job for job in jobs.values() if not all(map(self._inventory.has, [job.manifest, *job.outputs]))]
+        is_there = receipt.made_by == name and all((owned.folder / file).exists() for file in receipt.files)
+        is_due = bool(undone) or not is_there or not self._inventory.has(plan_of(name))
+        # Snakemake deletes the declared outputs whenever it runs the rule, so those are always checked.
+        owned.require_free([output.name for output in outputs], and_the_rest=is_due)
 
-    def _publish(self, rule: str, output: Path, settings: dict[str, Any], items: list[Item], runs: list[Run]) -> Inputs:
-        """Plan the job that writes `output`, and renew the file of every job that is not done."""
-        self.fingerprints.save()
-        jobs = {manifest: job for run in runs for manifest, job in run.jobs.items()}
-        undone = [job for job in jobs.values() if not self._all_exist([job.manifest, *job.outputs])]
-        for job in undone:
-            job.path(job.manifest).unlink(missing_ok=True)
-        for job in [*undone, *(job for job in jobs.values() if not job.file.is_file())]:
-            job.write()
-
-        code, needs, config = code_of(rule), sorted(jobs), self.config
-        name = f"{output.parts[1]}-{digest(plain([str(output), code.digest, settings, items, needs]))}"
-        context = plain(
-            {"commit": commit(), "version": version("scenelift"), "settings": [run.experiment for run in runs]}
-        )
+        needs = {
+            read.kind: [each for each, job in jobs.items() if _writes(job, read.kind)] for read in stage.reads.values()
+        }
+        context = {
+            "commit": commit(),
+            "version": version("scenelift"),
+            "runs": [each.run.experiment for each in graphs],
+        }
         final = Job(
-            rule, name, code, plain(settings), items, needs, [str(output)], config.cache, config.compute, context
+            name=name,
+            settings=plain(facts),
+            items=items,
+            outputs=list(map(str, outputs)),
+            cache=self.config.cache,
+            compute=self.config.compute,
+            needs=needs | {"all": list(jobs)},
+            context=plain(context),
         )
-        receipt = receipt_of(output)
-        if undone or not (final.file.is_file() and receipt.is_file() and receipt.read_text("utf-8") == name):
-            final.write()
-        return self._inputs(final.file, needs)
+        due = self._after_checking_the_machine(undone)
+        if is_due:
+            claim(self.cache, name, {snapshot_name(), final.plan} | _places([*jobs.values(), *due], items))
+        for job in jobs.values():
+            if not self._inventory.has(job.plan):
+                job.write()
+        for job in [*due, final] if is_due else []:
+            job.write()
+            self.due[job.rule].add(job.name)
+        return final
 
-    def _inputs(self, job_file: Path, needs: list[str]) -> Inputs:
-        return {"job": str(job_file), "needs": [str(self.cache / manifest) for manifest in needs]}
+    def _after_checking_the_machine(self, jobs: list[Job]) -> list[Job]:
+        """If any of them will use a GPU, all wait for a job that tries one, so that a fault shows at once."""
+        compute = self.config.compute
+        if self.on_cluster:
+            uses_gpu = any(job.gpus for job in jobs)
+        else:
+            uses_gpu = any(job.usable_gpus for job in jobs) and (compute.device == "cuda" or bool(visible_gpus()))
+        if not uses_gpu:
+            return jobs
+        check = Job(f"check_machine-{compute.device}", {}, [], [], self.config.cache, compute, usable_gpus=1, gpus=1)
+        return [check, *(replace(job, waits_for=job.waits_for | {"machine": [check.manifest]}) for job in jobs)]
 
-    def _all_exist(self, paths: Iterable[str]) -> bool:
-        return all(name in self._listing(folder) for folder, name in map(os.path.split, paths))
 
-    def _list_folder(self, folder: str) -> set[str]:
-        return {path.name for path in (self.cache / folder).glob("*")}
+def _writes(job: Job, kind: str) -> bool:
+    return declared_stages()[job.rule].writes == kind
 
-    def _keep_model(self, published: Path) -> None:
-        """Snakemake deletes results/<name>/model before a rerun. If the cache has lost the original, give it back."""
-        if (published / CARD).is_file():
-            card = read_card(published, f"Move {published} away, as this run would replace it.")
-            if not (original := self.cache / "train" / Path(card.key).name / "model").exists():
-                with atomically(original) as draft:
-                    shutil.copytree(published, draft)
+
+def _places(jobs: list[Job], items: list[Item]) -> set[str]:
+    places = {place for job in jobs for place in (job.plan, job.manifest, *job.outputs)}
+    places |= {job.settings["start_from"] for job in jobs if "start_from" in job.settings}
+    return places | {place for item in items for place in item.artifacts.values()}

@@ -1,9 +1,10 @@
 """A dataset as the planner sees it: which scenes play which part, and what their raw files hold."""
 
 import logging
+from dataclasses import dataclass
 from functools import cache
 
-from pipeline.datasets.base import Split
+from pipeline.datasets.base import Dataset, Split
 from pipeline.datasets.readers import READERS, open_dataset
 from pipeline.errors import InputError, some
 from pipeline.settings.datasets import DatasetSettings
@@ -14,12 +15,26 @@ log = logging.getLogger(__name__)
 STOPPING_SHARE = 10  # one training scene in this many
 
 
+@dataclass(frozen=True)
+class RawFiles:
+    """What a key takes in of the raw files that a stage reads."""
+
+    signature: str = ""  # of their sizes and times
+    content: tuple[object, ...] = ()  # their digests, and the settings that they are read with
+    parsers: tuple[str, ...] = ()
+
+
 class Source:
     def __init__(self, name: str, settings: DatasetSettings, fingerprints: Fingerprints) -> None:
-        self.name, self.settings, self.fingerprints = name, settings, fingerprints
-        self.dataset, self.module = open_dataset(settings), READERS[settings.format]
+        self.name = name
+        self.settings = settings
+        self.fingerprints = fingerprints
+        self.dataset = open_dataset(settings)
         self.dataset.require_root()
-        self.files, self.split, self.raw = cache(self.dataset.files), cache(self.dataset.split), cache(self._raw)
+        self.files = cache(self.dataset.files)
+        self.split = cache(self.dataset.split)
+        self.raw = cache(self._raw)
+        self._require_known(list(settings.scenes))
 
     def listed(self, name: str) -> Split:
         split = self.split(name)
@@ -39,7 +54,7 @@ class Source:
                 f"The test split of {self.dataset.root} has no labels, so it cannot be scored. "
                 "Set `split: val`, and ask for submission_semantic.zip to predict the test scans."
             )
-        self._require_apart(self.listed("train"), split)
+        self._require_apart(self.split("train"), split)
         return split
 
     def training_parts(self, splits: list[str], reported: str, stops_early: bool) -> tuple[list[str], list[str]]:
@@ -57,26 +72,39 @@ class Source:
         held = set(sorted(own := self.split("train").scenes, key=digest)[: len(own) // STOPPING_SHARE])
         return [scene for scene in scenes if scene not in held], sorted(held)
 
-    def require_files(self, scenes: list[str], labelled: bool) -> None:
+    def require_files(self, scenes: list[str], part: str) -> None:
         """No scene is ever left out quietly."""
-        missing = {}
-        for scene in scenes:
-            files = self.files(scene)
-            if absent := [path for path in files.scan + files.truth * labelled if not path.exists()]:
-                missing[scene] = absent[0]
-        if missing:
+        wanted = {scene: getattr(self.files(scene), part) for scene in scenes}
+        absent = {scene: [path for path in paths or () if not path.exists()] for scene, paths in wanted.items()}
+        if lacking := [scene for scene in scenes if absent[scene]]:
             raise InputError(
-                f"{len(missing)} of {len(scenes)} scenes in {self.dataset.root} lack files: {some(list(missing))}. "
-                f"The first needs {next(iter(missing.values()))}. Download them, or list the scenes that you have in "
+                f"{len(lacking)} of {len(scenes)} scenes in {self.dataset.root} lack files: {some(lacking)}. "
+                f"The first needs {absent[lacking[0]][0]}. Download them, or list the scenes that you have in "
                 "train.txt and val.txt in that folder."
             )
-        if self.dataset.has_photos and (blind := [scene for scene in scenes if self.files(scene).frames is None]):
+        if self.dataset.has_photos and (blind := [scene for scene in scenes if wanted[scene] is None]):
             log.warning("No frames were found for %s, so their views are rendered from the scan.", some(blind))
 
-    def _raw(self, scene: str, part: str) -> tuple[str, str | None]:
-        """The signature and the digest of one part's files."""
-        paths = getattr(self.files(scene), part)
-        return ("", None) if paths is None else self.fingerprints.of(paths, sampled=part == "frames")
+    def _raw(self, scene: str, part: str) -> RawFiles:
+        if not part:
+            return RawFiles()
+        signatures, content, parsers = [], list[object](), [READERS[self.settings.format]]
+        for each in parts_behind(self.dataset, part):
+            paths = getattr(self.files(scene), each) or []
+            signature, files = self.fingerprints.of(paths, sampled=each == "frames")
+            settings = getattr(self.settings.of_scene(scene), each, None)
+            signatures.append(signature)
+            content += [files, settings and vars(settings)]
+            parsers += self.dataset.parsers(scene, each)
+        return RawFiles(digest(signatures), tuple(content), tuple(parsers))
+
+    def _require_known(self, scenes: list[str]) -> None:
+        listed = {scene for name in ("train", "val", "test") if scenes for scene in self.split(name).scenes}
+        if unknown := [scene for scene in scenes if scene not in listed]:
+            raise InputError(
+                f"datasets.{self.name}.scenes names {some(unknown)}, which no split of {self.dataset.root} has. "
+                "Correct the name, and put it in quotes if it looks like a number."
+            )
 
     def _is_labelled(self, name: str) -> bool:
         scenes = self.split(name).scenes
@@ -90,3 +118,8 @@ class Source:
                 f"The {first.name} and {second.name} splits of {self.dataset.root} share {some(shared)}, which would "
                 f"inflate the score. Keep each scene in one of {first.name}.txt and {second.name}.txt."
             )
+
+
+def parts_behind(dataset: Dataset, part: str) -> list[str]:
+    """The frames of a user's scan help to set it upright."""
+    return [part, "frames"] if part == "scan" and dataset.has_own_scans else [part]

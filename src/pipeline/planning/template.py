@@ -1,11 +1,9 @@
-"""The workflow's own files, and the working folders that `scenelift init` makes from them."""
+"""The working folders that `scenelift init` makes."""
 
 from pathlib import Path
 
 from pipeline.errors import InputError, some
-
-_PACKAGE = Path(__file__).parents[1]
-TEMPLATE = _PACKAGE / "template" if (_PACKAGE / "template").is_dir() else _PACKAGE.parents[1]  # a wheel, or a checkout
+from pipeline.wiring import TEMPLATE
 
 SNAKEFILE = """\
 # The rules come from the installed scenelift, so they always match its code. Settings are in config/.

@@ -29,7 +29,7 @@ def experiment_page(name: str, metrics: dict[str, Any], classes: Rows, history: 
         scenes=scenes,
         panes=("Predicted classes", "True classes", "Errors"),
         deck_gl=deck_gl(),
-        curves=_curves(history),
+        curves=_curves(history) if history else None,
         confusion=_confusion(classes),
         rare=_rare_bars(rare) if rare else None,
         classes=[row for row in classes if row["training_points"] or row["iou"] is not None],

@@ -7,23 +7,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+from pipeline.store.fingerprints import digest
 from pipeline.store.runs import ID_LENGTH, RunRecord
 from pipeline.store.tables import read_table
 
 LIBRARIES = ("torch", "numba", "numpy", "timm", "zarr")
-RULES = (
-    "ingest",
-    "sample_mesh",
-    "estimate_normals",
-    "select_views",
-    "encode_views",
-    "project",
-    "make_blocks",
-    "train",
-    "fit_scores",
-    "predict",
-    "evaluate",
-)
 SUMMED = ("seconds", "views", "virtual", "skipped_frames", "dropped_virtual_views")
 
 
@@ -37,14 +25,13 @@ def stage_costs(manifests: list[Path]) -> dict[str, dict[str, Any]]:
     """Totals by rule. Seconds are what each artifact took when it was made, without start-up."""
     rows = [row | json.loads(row["notes"]) for path in manifests for row in read_table(path)[0].to_pylist()]
     costs = {}
-    for rule in RULES:
-        if own := [row for row in rows if row["rule"] == rule]:
-            totals = {
-                key: sum(row.get(key, 0) for row in own) for key in ("bytes", *SUMMED) if any(key in row for row in own)
-            }
-            if "coverage" in own[0]:
-                totals["coverage"] = sum(row["coverage"] for row in own) / len(own)
-            costs[rule] = {"scenes": len({row["scene"] for row in own} - {""}) or None, **totals}
+    for rule in dict.fromkeys(row["rule"] for row in rows if "seconds" in row):
+        own = [row for row in rows if row["rule"] == rule]
+        noted = [key for key in ("bytes", *SUMMED) if any(key in row for row in own)]
+        totals = {key: sum(row.get(key, 0) for row in own) for key in noted}
+        if "coverage" in own[0]:
+            totals["coverage"] = sum(row["coverage"] for row in own) / len(own)
+        costs[rule] = {"scenes": len({row["scene"] for row in own} - {""}) or None, **totals}
     return costs
 
 
@@ -52,7 +39,8 @@ def record_run(
     experiment: str, commit: str | None, settings: dict[str, Any], scores_file: Path, model: str, **facts: Any
 ) -> str:
     """Returns the run's id, which follows from all that made its scores."""
-    totals, run_id = read_table(scores_file)[1], scores_file.stem[:ID_LENGTH]
+    totals = read_table(scores_file)[1]
+    run_id = digest(scores_file.stem)[:ID_LENGTH]
     finished = datetime.now(UTC).isoformat(timespec="seconds")
     RunRecord(run_id, experiment, finished, commit, model, settings, facts | totals).keep()
     return run_id

@@ -1,7 +1,7 @@
 """A whole config. An experiment's own keys win; then those of the one it extends; the rest is its model's preset."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cache, reduce
 from importlib.resources import files
 from pathlib import Path
@@ -113,6 +113,8 @@ def read_config_files(paths: Sequence[Path]) -> dict[str, Any]:
 def load_config(data: dict[str, Any]) -> Config:
     """Checks every experiment and study, so that a slip stops the run before any work."""
     config = validated(Config, data, "")
+    datasets = {name: _with_whole_scenes(dataset) for name, dataset in data.get("datasets", {}).items()}
+    config = replace(config, datasets=validated(dict[str, DatasetSettings], datasets, "datasets"))
     for name in config.experiments:
         config.resolve([{"extends": name}], f"experiments.{name}")
         config.resolve([{"extends": name}, {"preset": "cpu"}], f"experiments.{name}")
@@ -120,6 +122,12 @@ def load_config(data: dict[str, Any]) -> Config:
         for variant, overlay in study.variants.items():
             _check_overlay(config, [study.common or {}, overlay], f"studies.{name}.{variant}")
     return config
+
+
+def _with_whole_scenes(dataset: Overlay) -> Overlay:
+    """A scene's own settings lie over those of its dataset."""
+    shared = {part: dataset.get(part, {}) for part in ("scan", "frames")}
+    return dataset | {"scenes": {scene: _merged(shared, own) for scene, own in dataset.get("scenes", {}).items()}}
 
 
 def _check_overlay(config: Config, overlays: list[Overlay], where: str) -> None:

@@ -1,7 +1,7 @@
 """Where a dataset is, and how its files are read."""
 
-from dataclasses import dataclass
-from typing import Annotated, Literal
+from dataclasses import asdict, dataclass, field
+from typing import Annotated, Any, Literal
 
 from pipeline.settings.base import Count, Limits, Positive, Section, Share
 
@@ -23,6 +23,7 @@ class FrameSettings(Section):
     poses: Convention = "opencv"  # camera axes; inverted poses are world-to-camera
     depth_scale: Positive = 1000.0  # a depth image's units in a metre
     min_agreement: Share = 0.5
+    ignore: bool = False  # render views from the scan instead
 
 
 @dataclass(frozen=True)
@@ -44,10 +45,24 @@ class DatasetSettings(Section):
     hard: bool = False  # synthetic
     scan: ScanSettings = ScanSettings()  # folder
     frames: FrameSettings = FrameSettings()
+    scenes: dict[str, SceneSettings] = field(default_factory=dict)  # those that are read otherwise, by name
 
     def __post_init__(self) -> None:
         if self.root is None and self.format != "synthetic":
             raise ValueError("set `root` to the dataset's folder")
 
     def of_scene(self, scene: str) -> SceneSettings:
-        return SceneSettings(self.scan, self.frames)
+        return self.scenes.get(scene) or SceneSettings(self.scan, self.frames)
+
+    @property
+    def overruled(self) -> dict[str, dict[str, Any]]:
+        """For each scene that has settings of its own, those that differ from the dataset's."""
+        return {
+            scene: {
+                f"{part}.{key}": value
+                for part, section in asdict(own).items()
+                for key, value in section.items()
+                if value != getattr(getattr(self, part), key)
+            }
+            for scene, own in self.scenes.items()
+        }

@@ -28,10 +28,10 @@ def run(job: Job) -> None:
     learned = 0
     for item in progress(job.items, "Scoring"):
         paths = job.paths(item)
-        truth = load(paths["truth"], Truth)
-        scorer.add(truth, load_prediction(paths["prediction"]))
+        truth, nearest = load(paths["truth"], Truth), load(paths["points"], Points).nearest
+        scorer.add(truth, load_prediction(paths["prediction"]).at(nearest))
         learned += card.has_learned(item.scene, len(truth.label))
-        views = load(paths["links"], Links).count[load(paths["points"], Points).nearest[scored_vertices(truth)]]
+        views = load(paths["links"], Links).count[nearest[scored_vertices(truth)]]
         seen, scored = seen + int(np.count_nonzero(views)), scored + len(views)
     if not scored:
         raise InputError("No scene of the scored split has a labelled point. Check the labels against the class list.")

@@ -8,7 +8,8 @@ from pipeline.store.files import write_json
 
 
 def run(job: Job) -> None:
-    spec = job.setting("encoder", EncoderSpec)
-    fetch(spec)
-    write_json(job.path(job.outputs[0]), {"model": spec.model})
+    encoders = job.setting("encoders", list[EncoderSpec])
+    for encoder in encoders:
+        fetch(encoder)
+    write_json(job.path(job.outputs[0]), [encoder.model for encoder in encoders])
     write_manifest(job, {})

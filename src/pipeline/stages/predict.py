@@ -1,27 +1,31 @@
-"""A trained model and prepared scenes to a class and an object for every vertex."""
+"""A trained model and a prepared scene to a class and an object for every point."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from pipeline.devices import choose_backend
 from pipeline.inference.predictor import Predictor
-from pipeline.inference.scene import Scene
-from pipeline.planning.jobs import Job
 from pipeline.records.predictions import Prediction
+from pipeline.records.scans import Blocks, Normals, Points
+from pipeline.records.views import Links, PatchMaps, View
 from pipeline.settings.models import GroupingSettings, VotingSettings
-from pipeline.stages.running import Work, for_each_scene_with
-from pipeline.store.artifacts import Notes
+from pipeline.stages.worker import Worker
+
+TO_SAVE_MEMORY = "Lower blocks.max_points or voting.turns."
 
 
-def run(job: Job) -> None:
-    def prepare() -> Work:
-        backend = choose_backend(job.compute.device, job.compute.precision)
-        grouping, voting = job.setting("grouping", GroupingSettings), job.setting("voting", VotingSettings)
-        predictor = Predictor.load(job.paths(job.items[0])["model"], grouping, backend, voting)
-
-        def work(_: str, inputs: dict[str, Path]) -> tuple[Prediction, Notes]:
-            prediction = predictor.predict(Scene.load(inputs, predictor.settings.cut_size))
-            return prediction, {"objects": len(prediction.object_label)}
-
-        return work
-
-    for_each_scene_with(job, prepare)
+def make(
+    model: Path,
+    points: Points,
+    normals: Normals,
+    links: Links,
+    blocks: Blocks,
+    voting: VotingSettings,
+    grouping: GroupingSettings,
+    worker: Worker,
+    maps: PatchMaps | None = None,
+    views: Sequence[View] = (),
+) -> Prediction:
+    predictor = worker.once(Predictor.load, model, grouping, worker.backend, voting)
+    prediction = predictor.predict_prepared(points, normals, links, blocks, maps, views)
+    worker.notes["objects"] = len(prediction.object_label)
+    return prediction

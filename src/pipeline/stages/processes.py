@@ -1,4 +1,4 @@
-"""Where a job's processes run: on which cards, side by side, and for how long under a queue."""
+"""Where a job's processes run: on which GPUs, side by side, and for how long under a queue."""
 
 import logging
 import math
@@ -16,7 +16,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from pipeline.errors import InputError
-from pipeline.planning.cards import GPU_RULES, visible_cards
+from pipeline.gpus import visible_gpus
 from pipeline.planning.jobs import Job
 from pipeline.progress import ANNOUNCE
 
@@ -32,26 +32,26 @@ def rank() -> int:
 
 
 @contextmanager
-def own_cards(job: Job) -> Iterator[None]:
-    """On a machine with more cards than the job needs, it waits for free ones and sees only those."""
-    needed = job.compute.processes if job.rule == "train" else 1
-    shares_machine = job.rule in GPU_RULES and job.compute.device != "cpu" and OWN_ALLOCATION not in os.environ
+def own_gpus(job: Job) -> Iterator[None]:
+    """On a machine with more GPUs than the job needs, it waits for free ones and sees only those."""
+    needed = job.usable_gpus
+    shares_machine = OWN_ALLOCATION not in os.environ and not rank()
     with ExitStack() as held:
-        if shares_machine and not rank() and len(visible_cards()) > needed:
-            os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(_lease(visible_cards(), needed, held))
+        if needed and shares_machine and len(visible_gpus()) > needed:
+            os.environ["CUDA_VISIBLE_DEVICES"] = ",".join(_lease(visible_gpus(), needed, held))
         yield
 
 
-def _lease(cards: list[str], needed: int, held: ExitStack) -> list[str]:
+def _lease(gpus: list[str], needed: int, held: ExitStack) -> list[str]:
     is_first_try = True
     while True:
         taken = []
-        for card in cards:
+        for gpu in gpus:
             with suppress(Timeout):
                 held.enter_context(
-                    FileLock(Path(tempfile.gettempdir(), f"scenelift-{os.getuid()}-{card}.lock"), timeout=0)
+                    FileLock(Path(tempfile.gettempdir(), f"scenelift-{os.getuid()}-{gpu}.lock"), timeout=0)
                 )
-                taken.append(card)
+                taken.append(gpu)
             if len(taken) == needed:
                 return taken
         held.close()  # or two jobs could each hold half of what they need
@@ -95,13 +95,12 @@ def deadline() -> float:
     if OWN_ALLOCATION not in os.environ:
         return math.inf
     command = ["squeue", "--noheader", "--format=%L", "--jobs", os.environ["SLURM_JOB_ID"]]
-    parts = re.findall(
-        r"\d+", subprocess.run(command, capture_output=True, text=True).stdout
-    )  # days-hours:minutes:seconds
+    answer = subprocess.run(command, capture_output=True, text=True).stdout  # days-hours:minutes:seconds
+    if not (parts := re.findall(r"\d+", answer)):
+        return math.inf
     left = sum(int(part) * unit for part, unit in zip(parts[::-1], (1, 60, 3600, 86400), strict=False))
-    return (
-        time.monotonic() + left - min(max(LAST_SHARE * left, LAST_SECONDS[0]), LAST_SECONDS[1]) if parts else math.inf
-    )
+    margin = min(max(LAST_SHARE * left, LAST_SECONDS[0]), LAST_SECONDS[1])
+    return time.monotonic() + left - margin
 
 
 def requeue() -> None:

@@ -1,74 +1,101 @@
 """Scores, predictions and the model, from the cache to results/<experiment>/, with a page about them."""
 
+import math
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from pipeline.inference.card import HISTORY, read_card
-from pipeline.planning.jobs import Job
-from pipeline.records.labels import Truth
+from pipeline.inference.card import read_card
+from pipeline.planning.jobs import Item, Job
+from pipeline.records.labels import LabelSet, Truth
+from pipeline.records.predictions import Prediction
 from pipeline.records.scans import Points, Scan
 from pipeline.records.views import Links
 from pipeline.report.experiment import experiment_page, scored_scene
 from pipeline.report.provenance import record_run, software, stage_costs
 from pipeline.settings.experiment import AFTER_TRAINING
-from pipeline.store.artifacts import load, load_prediction, notes_if_whole, save
-from pipeline.store.files import atomically, write_json
+from pipeline.stages.running import publishing
+from pipeline.store.artifacts import load, load_prediction, save
+from pipeline.store.files import write_json
+from pipeline.store.layout import HISTORY, MODEL_FILES
 from pipeline.store.tables import read_table
 
 PICTURED_SCENES = 4
 
 
 def run(job: Job) -> None:
-    metrics_file, experiment = Path(job.outputs[0]), job.settings["experiment"]
-    folder, model, scores = metrics_file.parent, job.paths(job.items[0])["model"], job.path(job.settings["scores"])
-    card, (classes, totals) = read_card(model), read_table(scores)
-
-    with atomically(folder / "model") as draft:
-        shutil.copytree(model, draft, ignore=shutil.ignore_patterns(".*"))
-        replace(card, settings=card.settings | {name: experiment[name] for name in AFTER_TRAINING}).save(draft)
-    with atomically(folder / "predictions") as draft:
-        draft.mkdir()
+    model, scores = (job.paths(job.items[0])[name] for name in ("model", "scores"))
+    metrics = _metrics(job, model, scores)
+    with publishing(job) as draft:
+        _copy_model(model, draft / "model", job.settings["experiment"])
         for item in job.items:
-            _publish_prediction(job.paths(item), draft / f"{item.scene}.parquet")
-    with atomically(folder / "per_class.parquet") as draft:
-        shutil.copyfile(scores, draft)
+            paths = job.paths(item)
+            with_every_row = _of_vertices(paths).with_gaps(load(paths["scan"], Scan).finite)
+            save(draft / "predictions" / f"{item.scene}.parquet", with_every_row, {})
+        shutil.copyfile(scores, draft / "per_class.parquet")
+        (draft / "report.html").write_text(_page(job, model, scores, metrics), "utf-8")
+        write_json(draft / "metrics.json", metrics)
 
+
+def _metrics(job: Job, model: Path, scores: Path) -> dict[str, Any]:
+    experiment, card, totals = job.settings["experiment"], read_card(model), read_table(scores)[1]
     facts = {"split": job.settings["split"], "synthetic": job.settings["dataset"]["format"] == "synthetic"}
-    run_id = record_run(
-        folder.name, job.context["commit"], experiment, scores, job.items[0].artifacts["model"], **facts
-    )
-    metrics = {
+    run_id = record_run(_name(job), job.context["commit"], experiment, scores, job.items[0].artifacts["model"], **facts)
+    return {
         **facts,
         "preset": experiment["preset"],
         **{name: totals[name] for name in ("contaminated", "coverage", "semantic", "instance")},
         "provenance": {
-            "settings": experiment,
+            "settings": _without_folders(experiment),
             "dataset": job.settings["dataset"],
+            "overruled": job.settings["overruled"],
             "averaging": totals["averaging"],
-            "test_time_augmentation": experiment["voting"]["turns"] > 1,
+            "test_time_augmentation": bool(card.training) and experiment["voting"]["turns"] > 1,
             **software(job.context["version"]),
             "commit": job.context["commit"],
             "run": run_id,
             "model": card.key,
             "training": card.training,
-            "stages": stage_costs([job.path(manifest) for manifest in job.needs]),
+            "stages": stage_costs([job.path(manifest) for manifest in job.needs["all"]]),
         },
     }
-    scenes = []
-    for item in job.items[:: -(-len(job.items) // PICTURED_SCENES)]:
-        paths = job.paths(item)
-        shown = load(paths["points"], Points), load(paths["links"], Links), load(paths["truth"], Truth)
-        scenes.append(scored_scene(item.scene, *shown, load_prediction(paths["prediction"]), card.labels))
-    history = read_table(model / HISTORY)[0].to_pylist()
-    with atomically(folder / "report.html") as draft:
-        draft.write_text(experiment_page(folder.name, metrics, classes.to_pylist(), history, scenes), "utf-8")
-    write_json(metrics_file, metrics)
 
 
-def _publish_prediction(paths: dict[str, Path], output: Path) -> None:
-    """With a row for every vertex of the scan's file."""
-    if (finite := load(paths["scan"], Scan).finite) is None:
-        shutil.copyfile(paths["prediction"], output)
-    else:
-        save(output, load_prediction(paths["prediction"]).with_gaps(finite), notes_if_whole(paths["prediction"]) or {})
+def _without_folders(experiment: dict[str, Any]) -> dict[str, Any]:
+    places = {name: Path(experiment[name]).expanduser() for name in ("start_from", "trained") if experiment[name]}
+    return experiment | {
+        name: f".../{path.parent.name}/{path.name}" for name, path in places.items() if path.is_absolute()
+    }
+
+
+def _copy_model(source: Path, target: Path, experiment: dict[str, Any]) -> None:
+    """The copy also says how this run voted and grouped, so that `segment` predicts as it did."""
+    target.mkdir()
+    for name in MODEL_FILES:
+        if (source / name).exists():
+            shutil.copyfile(source / name, target / name)
+    card = read_card(source)
+    replace(card, settings=card.settings | {name: experiment[name] for name in AFTER_TRAINING}).save(target)
+
+
+def _page(job: Job, model: Path, scores: Path, metrics: dict[str, Any]) -> str:
+    labels = read_card(model).labels
+    pictured = job.items[:: math.ceil(len(job.items) / PICTURED_SCENES)]
+    history = read_table(model / HISTORY)[0].to_pylist() if metrics["provenance"]["training"] else []
+    scenes = [_picture(job, item, labels) for item in pictured]
+    return experiment_page(_name(job), metrics, read_table(scores)[0].to_pylist(), history, scenes)
+
+
+def _picture(job: Job, item: Item, labels: LabelSet) -> dict[str, Any]:
+    paths = job.paths(item)
+    points, links, truth = load(paths["points"], Points), load(paths["links"], Links), load(paths["truth"], Truth)
+    return scored_scene(item.scene, points, links, truth, _of_vertices(paths), labels)
+
+
+def _of_vertices(paths: dict[str, Path]) -> Prediction:
+    return load_prediction(paths["prediction"]).at(load(paths["points"], Points).nearest)
+
+
+def _name(job: Job) -> str:
+    return Path(job.outputs[0]).parent.name

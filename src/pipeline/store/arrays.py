@@ -42,7 +42,8 @@ def write_arrays(
             archive.writestr(name, buffer.as_numpy_array().data)
 
 
-def read_arrays(path: Path, remedy: str = RUN_AGAIN) -> tuple[dict[str, Array], dict[str, Any]]:
+def read_arrays(path: Path, remedy: str | None = None) -> tuple[dict[str, Array], dict[str, Any]]:
+    """`remedy` is for a file outside the cache, which is never deleted."""
     members, attributes = _whole_members(path, remedy)
     store = MemoryStore({name: Buffer.from_bytes(data) for name, data in members.items()}, read_only=True)
     arrays = {
@@ -52,19 +53,21 @@ def read_arrays(path: Path, remedy: str = RUN_AGAIN) -> tuple[dict[str, Array], 
     return arrays, attributes["notes"]
 
 
-def read_notes(path: Path) -> dict[str, Any]:
-    return _whole_members(path, RUN_AGAIN)[1]["notes"]
+def read_notes(path: Path, remedy: str | None = None) -> dict[str, Any]:
+    return _whole_members(path, remedy)[1]["notes"]
 
 
-def _whole_members(path: Path, remedy: str) -> tuple[dict[str, bytes], dict[str, Any]]:
-    """A damaged store is deleted, so that the next run makes it again."""
+def _whole_members(path: Path, remedy: str | None) -> tuple[dict[str, bytes], dict[str, Any]]:
+    """A damaged store in the cache is deleted, so that the next run makes it again."""
     try:
         members, attributes = _read_members(path)
     except FileNotFoundError as error:
-        raise InputError(f"The cached file {path} is gone. {remedy}") from error
+        raise InputError(f"{path} is gone. {remedy or RUN_AGAIN}") from error
     except (zipfile.BadZipFile, KeyError, ValueError, EOFError, NotImplementedError) as error:
+        if remedy:
+            raise InputError(f"Cannot read {path}: {error}. {remedy}") from error
         path.unlink(missing_ok=True)
-        raise InputError(f"The cached file {path} was damaged ({error}) and is now deleted. {remedy}") from error
+        raise InputError(f"The cached file {path} was damaged ({error}) and is now deleted. {RUN_AGAIN}") from error
     require_version(attributes["format_version"], path)
     return members, attributes
 

@@ -1,8 +1,9 @@
 """Records as files: one for each scene and stage."""
 
+from collections.abc import Callable
 from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import numpy as np
 
@@ -49,6 +50,13 @@ def load(path: Path, kind: type[Record]) -> Record:
     return kind(**read_arrays(path)[0])
 
 
+def load_as(path: Path, annotation: Any) -> Any:
+    """In the form that a stage's parameter is annotated with: a record, a list of views, or the path itself."""
+    kind = get_args(annotation)[0] if get_args(annotation) else annotation  # of `Record | None` and `list[View]`
+    loaders: dict[Any, Callable[[Path], Any]] = {Path: Path, View: load_views, Prediction: load_prediction}
+    return loaders[kind](path) if kind in loaders else load(path, kind)
+
+
 def notes_if_whole(path: Path) -> Notes | None:
     """The notes of an artifact that exists and passes its checksums."""
     try:
@@ -83,7 +91,7 @@ def load_views(path: Path) -> list[View]:
 
 
 def _prediction_columns(prediction: Prediction) -> dict[str, Array]:
-    """One row per vertex. An object's label and score repeat over its vertices, which Parquet stores for nothing."""
+    """One row per point. An object's label and score repeat over its points, which Parquet stores for nothing."""
     return {
         **dict(zip(RANKS, prediction.ranked.T, strict=True)),
         "confidence": prediction.confidence,

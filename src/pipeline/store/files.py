@@ -12,18 +12,19 @@ from typing import Any
 from pipeline.errors import InputError
 
 FORMAT_VERSION = 1
-DRAFTS = ".*.partial"
+DRAFTS = f".{'[0-9a-f]' * 32}.partial"
 
 
 @contextmanager
 def atomically(path: Path) -> Iterator[Path]:
-    """Yields a name at which to make a file or folder, which becomes `path` only if the block succeeds."""
+    """Yields a name at which to make a file or folder, which becomes `path` only if the block succeeds.
+
+    A file replaces the one that is there. A folder never does.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         yield draft
-        if draft.is_dir():
-            shutil.rmtree(path, ignore_errors=True)
         draft.replace(path)
     except OSError as error:
         if error.filename is not None and not os.fspath(error.filename).startswith(str(draft)):

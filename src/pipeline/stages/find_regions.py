@@ -1,0 +1,13 @@
+"""Points and text-aligned maps to superpoints with a feature each. No word has a say yet."""
+
+from pipeline.errors import InputError
+from pipeline.records.regions import Regions
+from pipeline.records.scans import Points
+from pipeline.records.views import Links, PatchMaps
+from pipeline.words.regions import describe_regions
+
+
+def make(points: Points, links: Links, text_maps: PatchMaps) -> Regions:
+    if not links.count.any():
+        raise InputError("No view sees any point of the scan. Run `scenelift check` on it.")
+    return describe_regions(points, links, text_maps)

@@ -1,0 +1,28 @@
+"""Regions and the classes' names to a class and an object for every point."""
+
+from typing import TYPE_CHECKING
+
+from pipeline.lifting.catalogue import EncoderSpec
+from pipeline.lifting.text import TextEncoder
+from pipeline.records.predictions import Prediction
+from pipeline.records.regions import Regions
+from pipeline.settings.words import WordsSettings
+from pipeline.stages.worker import Worker
+from pipeline.words.labelling import label_by_words
+from pipeline.words.matching import Words, everyday_words
+
+if TYPE_CHECKING:
+    from pipeline.devices import Backend
+
+
+def make(regions: Regions, names: list[str], encoder: EncoderSpec, words: WordsSettings, worker: Worker) -> Prediction:
+    prediction = label_by_words(regions, *worker.once(embedded, tuple(names), encoder, worker.backend), words)
+    worker.notes["objects"] = len(prediction.object_label)
+    return prediction
+
+
+def embedded(names: tuple[str, ...], encoder: EncoderSpec, backend: "Backend") -> tuple[Words, Words]:
+    """The names, and the everyday words that they compete with."""
+    text = TextEncoder(encoder, backend)
+    everyday = everyday_words(text)
+    return (Words.of(names, text) if names else Words([], everyday.embedding[:0])), everyday
