@@ -32,15 +32,15 @@ def test_every_fault_of_a_dataset_is_listed_at_once(tmp_path, room):
         "gone": "missing",
         "unlisted class": "label 6",
     }
-    assert len(found.problems) == len(causes) and all(
-        cause in scenes[name].problems[0] for name, cause in causes.items()
-    )
+    assert all(cause in scenes[name].problems[0] for name, cause in causes.items())
+    assert "flipped in train and unlisted class in val are the same scan" in found.problems[0]
+    assert len(found.problems) == len(causes) + 1
     assert found.class_counts == {"low": 3 * (label == 0).sum(), "high": 3 * label.sum(), "never": 0, "(no label)": 0}
     assert len(scenes["good"].agreement) == 6 and min(scenes["good"].agreement.values()) > 0.9
     assert scenes["good"].overlay.is_file() and sorted(root.rglob("*")) == before
 
     run = CliRunner().invoke(app, ["check", str(root), "--out", str(tmp_path / "out")])
-    assert run.exit_code == 1 and "no vertex: never" in run.stdout and "Problems: 5" in run.stdout
+    assert run.exit_code == 1 and "no vertex: never" in run.stdout and "Problems: 6" in run.stdout
 
 
 def test_one_bad_view_of_a_scan_stands_out(tmp_path, room):
