@@ -1,12 +1,10 @@
 """A scan as superpoints with text-aligned features. That is all that labelling by words, or a query, needs of it."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import torch
 from scipy import sparse
 
-from pipeline.geometry.graphs import connected, near_pairs
+from pipeline.geometry.graphs import near_pairs
 from pipeline.geometry.neighbours import area_of_points, describe_neighbourhoods, tree_of
 from pipeline.geometry.sampling import one_per_cell
 from pipeline.geometry.superpoints import find_superpoints
@@ -16,100 +14,79 @@ from pipeline.records import Array
 from pipeline.records.regions import Regions
 from pipeline.records.scans import Points
 from pipeline.records.views import Links, PatchMaps
+from pipeline.words.shapes import Shapes, distinct_pairs, measure_shapes
+from pipeline.words.structure import structure_logits
 
-NEIGHBOURS = 16
-REACH = 7  # spacings across a gap within one object
-FAR = 15  # spacings from the nearest seen point, past which a region is unknown
-SMOOTHING, ROUNDS = 3.0, 6
-UNLIKE_COLOUR = 0.2  # of the range
-OVERHEAD = 1.9  # metres
-# Added to the logits of floor, ceiling and wall.
-RULED_OUT, LEVEL_BONUS, WALL_BONUS = -5.0, 3.0, 2.0
-WITHOUT_COLOUR = 2  # times those, as the images then say little
+# A spacing is the typical distance between neighbouring points.
+NEIGHBOURS = 16  # points that give a point's normal and area
+MAX_NEIGHBOUR_DISTANCE = 3  # times the median, so that a stray point claims no large area
+MIN_SPACING = 1e-9  # metres
+MAX_GAP = 7  # spacings within one object
+MAX_UNSEEN_DISTANCE = 15  # spacings from the nearest seen point, past which a region is unknown
+COLOURLESS_STRUCTURE_WEIGHT = 2  # without colour the images say little, so geometry counts for more
 
-
-@dataclass(frozen=True)
-class _Shapes:
-    """Of S regions and the E pairs that touch."""
-
-    size: Array  # (S,) points
-    area: Array
-    centre: Array
-    normal: Array
-    pairs: Array  # (E, 2)
-    border: Array  # (E,) pairs of points across it
-    bend: Array  # (E,) 1 - cosine
-    step: Array  # (E,) spacings out of each other's plane
-    contrast: Array  # (E,) of the colour range
+# Smoothing. A region's own feature has a weight of 1, and a neighbour's falls off over each of the three scales.
+SMOOTHING_ROUNDS = 6
+NEIGHBOUR_WEIGHT = 3.0  # of one that continues the region perfectly
+BEND_SCALE = 0.1  # 1 - cosine: 26 degrees
+STEP_SCALE = 2.5  # spacings
+CONTRAST_SCALE = 0.2  # of a colour channel's range
+CORNER_SHARE = 0.3  # of its weight, which a neighbour keeps across any bend or step
+FULL_BORDER = 20  # pairs of points; a shorter border counts in proportion
+MIN_TOTAL_WEIGHT = np.float32(1e-3)  # so that an unseen region without neighbours stays zero
 
 
 def describe_regions(points: Points, links: Links, text_maps: PatchMaps) -> Regions:
-    """The points must be evenly spaced."""
+    """The points must be evenly spaced, upright and in metres."""
     normal, distance = describe_neighbourhoods(points.xyz, NEIGHBOURS, torch.get_num_threads())
-    area = area_of_points(np.minimum(distance, 3 * np.median(distance)), NEIGHBOURS)
-    spacing = float(np.sqrt(np.median(area))) + 1e-9
-    pairs = near_pairs(points.xyz, REACH * spacing)
-    region = find_superpoints(points.xyz, normal, points.rgb, pairs, spacing)
-    shapes = _measure(points, normal, area, region, pairs, spacing)
+    area = area_of_points(np.minimum(distance, MAX_NEIGHBOUR_DISTANCE * np.median(distance)), NEIGHBOURS)
+    spacing = float(np.sqrt(np.median(area))) + MIN_SPACING
+    near = near_pairs(points.xyz, MAX_GAP * spacing)
+    region = find_superpoints(points.xyz, normal, points.rgb, near, spacing)
+    shapes = measure_shapes(points, normal, area, region, near, spacing)
 
-    groups, maps = Groups.by_key(torch.as_tensor(region)), torch.as_tensor(text_maps.features)
-    features = lift(
-        maps, DeviceLinks.of(links, "cpu"), groups.order, groups.start, torch.empty(len(groups), maps.shape[3])
-    )
-    known = tree_of(points.xyz[links.count > 0]).query(shapes.centre)[0] < FAR * spacing
-    coarse = one_per_cell(points.xyz, REACH * spacing / 2)[0]
-    across_gaps = region[coarse[near_pairs(points.xyz[coarse], REACH * spacing)]]
+    feature = _smoothed(_mean_features(region, links, text_maps), shapes)
+    distance_to_seen = tree_of(points.xyz[links.count > 0]).query(shapes.centre)[0]
+    is_known = distance_to_seen < MAX_UNSEEN_DISTANCE * spacing
+
+    has_colour = (points.rgb != points.rgb[0]).any()
+    structure = structure_logits(shapes, points.xyz[:, 2]) * (1 if has_colour else COLOURLESS_STRUCTURE_WEIGHT)
+
+    across_gaps = region[_pairs_across_gaps(points.xyz, MAX_GAP * spacing)]
     return Regions(
-        feature=(_smoothed(features.numpy(), shapes) * known[:, None]).astype(np.float16),
+        feature=(feature * is_known[:, None]).astype(np.float16),
         size=shapes.size,
-        structure=_structure(shapes, points.xyz[:, 2]) * (1 if (points.rgb != points.rgb[0]).any() else WITHOUT_COLOUR),
-        pairs=_distinct(np.concatenate([shapes.pairs, across_gaps]))[0],
+        structure=structure,
+        pairs=distinct_pairs(np.concatenate([shapes.pairs, across_gaps]))[0],
         region=region,
     )
 
 
-def _distinct(pairs: Array) -> tuple[Array, Array]:
-    """Each unordered pair of two different regions once, and how often it came."""
-    a, b = pairs[pairs[:, 0] != pairs[:, 1]].T.astype(np.int64)
-    keys, counts = np.unique(np.minimum(a, b) << 32 | np.maximum(a, b), return_counts=True)
-    return np.stack([keys >> 32, keys & 0xFFFFFFFF], 1).astype(np.int32), counts
+def _mean_features(region: Array, links: Links, text_maps: PatchMaps) -> Array:
+    """(S, C), and zero for a region that no view sees."""
+    groups = Groups.by_key(torch.as_tensor(region))
+    maps = torch.as_tensor(text_maps.features)
+    features = torch.empty(len(groups), maps.shape[3])
+    return lift(maps, DeviceLinks.of(links, "cpu"), groups.order, groups.start, features).numpy()
 
 
-def _measure(points: Points, normal: Array, area: Array, region: Array, pairs: Array, spacing: float) -> _Shapes:
-    size = np.bincount(region)
-    mean = sparse.csr_array((1 / size[region], (region, np.arange(len(region)))))
-    centre, rgb = mean @ points.xyz, mean @ points.rgb / 255
-    normal = np.linalg.eigh((mean @ (normal[:, :, None] * normal[:, None]).reshape(-1, 9)).reshape(-1, 3, 3))[1][..., 2]
-    pairs, border = _distinct(region[pairs])
-    a, b = pairs.T
-    step = np.abs(((centre[a] - centre[b]) * normal[pairs.T]).sum(2)).max(0) / spacing
-    bend, contrast = 1 - np.abs((normal[a] * normal[b]).sum(1)), np.linalg.norm(rgb[a] - rgb[b], axis=1)
-    return _Shapes(size, np.bincount(region, area), centre, normal, pairs, border, bend, step, contrast)
-
-
-def _smoothed(features: Array, shapes: _Shapes) -> Array:
+def _smoothed(features: Array, shapes: Shapes) -> Array:
     """A region leans on the neighbours that continue it. An unseen one takes all from them."""
-    continues = 0.3 + 0.7 * np.exp(-shapes.bend / 0.1 - np.square(shapes.step / 2.5))
-    weight = (
-        SMOOTHING * continues * np.exp(-np.square(shapes.contrast / UNLIKE_COLOUR)) * (shapes.border / 20).clip(max=1)
-    )
-    graph = sparse.csr_array((weight.astype(np.float32), shapes.pairs.T), 2 * (len(features),))
-    graph = graph + graph.T
-    total, smoothed = (features.any(1) + graph.sum(1) + np.float32(1e-3))[:, None], features
-    for _ in range(ROUNDS):
-        smoothed = (features + graph @ smoothed) / total
+    flush = np.exp(-shapes.bend / BEND_SCALE - np.square(shapes.step / STEP_SCALE))
+    alike_in_shape = CORNER_SHARE + (1 - CORNER_SHARE) * flush
+    alike_in_colour = np.exp(-np.square(shapes.contrast / CONTRAST_SCALE))
+    weight = NEIGHBOUR_WEIGHT * alike_in_shape * alike_in_colour * (shapes.border / FULL_BORDER).clip(max=1)
+
+    one_way = sparse.csr_array((weight.astype(np.float32), shapes.pairs.T), (len(features), len(features)))
+    graph = one_way + one_way.T
+    total_weight = features.any(1) + graph.sum(1) + MIN_TOTAL_WEIGHT
+    smoothed = features
+    for _ in range(SMOOTHING_ROUNDS):
+        smoothed = (features + graph @ smoothed) / total_weight[:, None]
     return smoothed
 
 
-def _structure(shapes: _Shapes, heights: Array) -> Array:
-    """(S, 3): how far each region's slope, height and plane speak for a floor, a ceiling and a wall."""
-    bottom, top = np.quantile(heights, (0.01, 0.99))
-    height, slope, is_room = shapes.centre[:, 2] - bottom, np.abs(shapes.normal[:, 2]), top - bottom > 1
-    plane = connected(shapes.pairs[(shapes.bend < 0.06) & (shapes.step < 2)], np.zeros(len(height), int))
-    reach = np.zeros(len(height))
-    np.maximum.at(reach, plane, height)
-    is_large = (np.bincount(plane, shapes.area)[plane] > 1) & (reach[plane] > min(1.6, 0.85 * (top - bottom)))
-    underfoot, overhead = (slope > 0.8) & (height < 0.15), (slope > 0.8) & (height > OVERHEAD)
-    floor = np.select([underfoot, overhead], [LEVEL_BONUS * is_room, 0], RULED_OUT)  # overhead may be the next storey
-    ceiling = np.select([overhead & (height > top - bottom - 0.6), height > OVERHEAD], [LEVEL_BONUS, 0], RULED_OUT)
-    return np.stack([floor, ceiling, np.where(slope > 0.6, RULED_OUT, WALL_BONUS * is_large)], 1).astype(np.float32)
+def _pairs_across_gaps(xyz: Array, gap: float) -> Array:
+    """(E, 2) points within `gap` metres. A point's nearest neighbours reach that far only in a thinned cloud."""
+    kept = one_per_cell(xyz, gap / 2)[0]
+    return kept[near_pairs(xyz[kept], gap)]

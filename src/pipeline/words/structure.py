@@ -1,0 +1,60 @@
+"""What geometry alone says for a floor, a ceiling and a wall. Images say little, as all three are plain surfaces."""
+
+import numpy as np
+
+from pipeline.geometry.graphs import connected
+from pipeline.records import Array
+from pipeline.words.shapes import Shapes
+
+# Logits that are added to a word's own.
+RULED_OUT = -5.0
+LEVEL_BONUS = 3.0  # for a floor or a ceiling
+WALL_BONUS = 2.0
+
+# Heights, in metres above the scan's bottom.
+STRAY_SHARE = 0.01  # of the points, which may lie below the bottom or above the top
+MIN_ROOM_HEIGHT = 1.0  # the bottom of a lower scan may be a table
+MAX_FLOOR_HEIGHT = 0.15
+MIN_CEILING_HEIGHT = 1.9
+MAX_CEILING_DROP = 0.6  # below the scan's top
+MIN_WALL_HEIGHT = 1.6
+MIN_WALL_SHARE = 0.85  # of the scan's height, where that is less
+
+# Slopes, as the z of a unit normal.
+MIN_LEVEL_Z = 0.8  # within 37 degrees of level
+MAX_WALL_Z = 0.6  # within 37 degrees of upright
+
+# Touching regions are one plane if they meet within these limits.
+MAX_PLANE_BEND = 0.06  # 1 - cosine: 20 degrees
+MAX_PLANE_STEP = 2.0  # spacings
+MIN_WALL_AREA = 1.0  # square metres of a wall's plane
+
+
+def structure_logits(shapes: Shapes, point_z: Array) -> Array:
+    """(S, 3) float32: how far each region's slope, height and plane speak for a floor, a ceiling and a wall."""
+    bottom, top = np.quantile(point_z, (STRAY_SHARE, 1 - STRAY_SHARE))
+    scan_height = top - bottom
+    height = shapes.centre[:, 2] - bottom
+    normal_z = np.abs(shapes.normal[:, 2])
+    is_level = normal_z > MIN_LEVEL_Z
+    is_overhead = height > MIN_CEILING_HEIGHT
+
+    is_underfoot = is_level & (height < MAX_FLOOR_HEIGHT)
+    may_be_next_storey = is_level & is_overhead
+    floor_bonus = LEVEL_BONUS if scan_height > MIN_ROOM_HEIGHT else 0
+    floor = np.select([is_underfoot, may_be_next_storey], [floor_bonus, 0], RULED_OUT)
+
+    is_topmost = is_level & is_overhead & (height > scan_height - MAX_CEILING_DROP)
+    ceiling = np.select([is_topmost, is_overhead], [LEVEL_BONUS, 0], RULED_OUT)
+
+    wall = np.where(normal_z > MAX_WALL_Z, RULED_OUT, WALL_BONUS * _in_wall_sized_plane(shapes, height, scan_height))
+    return np.stack([floor, ceiling, wall], 1).astype(np.float32)
+
+
+def _in_wall_sized_plane(shapes: Shapes, height: Array, scan_height: float) -> Array:
+    is_flush = (shapes.bend < MAX_PLANE_BEND) & (shapes.step < MAX_PLANE_STEP)
+    plane = connected(shapes.pairs[is_flush], np.zeros(len(height), int))
+    plane_height = np.zeros(len(height))
+    np.maximum.at(plane_height, plane, height)
+    is_tall = plane_height[plane] > min(MIN_WALL_HEIGHT, MIN_WALL_SHARE * scan_height)
+    return is_tall & (np.bincount(plane, shapes.area)[plane] > MIN_WALL_AREA)
