@@ -6,12 +6,13 @@ import time
 from pathlib import Path
 
 import numpy as np
+import open_clip
 import torch
 from PIL import Image
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
-from benchmarks.encoding import SPEC, random_weights
+from benchmarks.encoding import SPEC, random_model
 from benchmarks.scene import MAP_SHAPE, Room
 from benchmarks.timing import Result, checked_error, compare, race, seconds
 from pipeline.datasets.captures.sens import read_sens
@@ -30,65 +31,77 @@ from pipeline.store.artifacts import save
 from tests.support.files import write_sens
 
 SETTINGS = ProjectionSettings()
-PAPER_MB, PAPER_POINTS = 122.0, 150_000
+BASELINE_BATCH = 4  # images
+PAPER_POINTS = 150_000
+PAPER_MB = 122.0  # of cache for a scene of that many points
 
 
 def prepare(room: Room, backend: Backend) -> Result:
     """One scene from its .sens to the cache, with ViT-L/14. Each form runs once, after a warm-up on one image."""
-    import open_clip
-
-    weights, threads, found = random_weights(), torch.get_num_threads(), {}
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        recording = write_sens(folder / "scene.sens", [frame.load() for frame in room.frames])
+    model = random_model()
+    features = {}
+    with tempfile.TemporaryDirectory() as folder:
+        recording = write_sens(Path(folder, "scene.sens"), [frame.load() for frame in room.frames])
 
         def ours(each: Backend) -> float:
-            encoder = Encoder(SPEC, each, weights)
-            encoder.encode([room.views[0].image])
-            Aligner(room.mesh, room.frames, FrameSettings()).placed()
-            start = time.perf_counter()
-            frames = Aligner(room.mesh, read_sens(recording), FrameSettings()).placed()
-            views = select_recorded(room.mesh, frames, ViewSettings()).views
-            maps, links = (
-                encoder.encode([view.image for view in views]),
-                link_points(room.scan.xyz, views, SETTINGS, threads),
+            elapsed, features["ours"] = _prepare_maps_and_links(
+                room, recording, Encoder(SPEC, each, model.state_dict())
             )
-            for name, record in ("views", views), ("maps", maps), ("links", links):
-                save(folder / name, record, {})
-            elapsed = time.perf_counter() - start
-            found["ours"] = lift_points(torch.as_tensor(maps.features), DeviceLinks.of(links, "cpu"), torch.float16)
             return elapsed
 
-        model, _, transform = open_clip.create_model_and_transforms(
-            "ViT-L-14-336-quickgelu", image_resize_mode="squash"
-        )
-        model.load_state_dict(weights, strict=False)
-        visual, model.visual.output_tokens = model.visual.eval().to(backend.device), True
-
-        @torch.inference_mode()
         def baseline(each: Backend) -> float:
-            def encode(views: list[View]) -> Tensor:
-                with each.autocast():
-                    pixels = torch.stack([transform(Image.open(io.BytesIO(view.image))) for view in views])
-                    return (
-                        F.normalize(visual(pixels.to(each.device))[1].float(), dim=2).unflatten(1, MAP_SHAPE[:2]).cpu()
-                    )
-
-            encode(room.views[:1])
-            start, frames = time.perf_counter(), read_sens(recording)
-            views = [frames[index].load() for index in np.linspace(0, len(frames) - 1, 32).round().astype(int)]
-            maps = torch.cat([encode(views[first : first + 4]) for first in range(0, len(views), 4)])
-            found[each.dtype] = dense_pooling(room.scan.xyz, views, maps).half()
-            write_arrays(folder / "features", {"features": found[each.dtype].numpy()}, {})
-            return time.perf_counter() - start
+            elapsed, features[each.dtype] = _prepare_point_features(room, recording, model.visual, each)
+            return elapsed
 
         result = race(ours, baseline, backend)
-    return result | {"error": checked_error([found["ours"]], [found[torch.float32].float()], 0.05)}
+    return result | {"error": checked_error([features["ours"]], [features[torch.float32].float()], 0.05)}
+
+
+def _prepare_maps_and_links(room: Room, recording: Path, encoder: Encoder) -> tuple[float, Tensor]:
+    """The seconds that it takes, and the feature that each point then gets."""
+    encoder.encode([room.views[0].image])
+    Aligner(room.mesh, room.frames, FrameSettings()).placed()
+
+    start = time.perf_counter()
+    frames = Aligner(room.mesh, read_sens(recording), FrameSettings()).placed()
+    views = select_recorded(room.mesh, frames, ViewSettings()).views
+    maps = encoder.encode([view.image for view in views])
+    links = link_points(room.scan.xyz, views, SETTINGS, torch.get_num_threads())
+    for name, record in ("views", views), ("maps", maps), ("links", links):
+        save(recording.with_name(name), record, {})
+    elapsed = time.perf_counter() - start
+    return elapsed, lift_points(torch.as_tensor(maps.features), DeviceLinks.of(links, "cpu"), torch.float16)
+
+
+@torch.inference_mode()
+def _prepare_point_features(room: Room, recording: Path, tower: nn.Module, backend: Backend) -> tuple[float, Tensor]:
+    """The same for the baseline, with open_clip's tower and preprocessing as they come."""
+    transform = open_clip.image_transform(tower.image_size, is_train=False, resize_mode="squash")
+    tower.to(backend.device).output_tokens = True
+
+    def encode(views: list[View]) -> Tensor:
+        pixels = torch.stack([transform(Image.open(io.BytesIO(view.image))) for view in views])
+        with backend.autocast():
+            tokens = tower(pixels.to(backend.device))[1]
+        return F.normalize(tokens.float(), dim=2).unflatten(1, MAP_SHAPE[:2]).cpu()
+
+    encode(room.views[:1])
+
+    start = time.perf_counter()
+    frames = read_sens(recording)
+    chosen = np.linspace(0, len(frames) - 1, ViewSettings.count).round().astype(int)
+    views = [frames[index].load() for index in chosen]
+    maps = torch.cat([encode(views[first : first + BASELINE_BATCH]) for first in range(0, len(views), BASELINE_BATCH)])
+    features = dense_pooling(room.scan.xyz, views, maps).half()
+    write_arrays(recording.with_name("features"), {"features": features.numpy()}, {})
+    return time.perf_counter() - start, features
 
 
 def projection(room: Room, _: Backend) -> Result:
     """From points, views and maps in memory to the cache entry on disk."""
-    xyz, views, maps = room.scan.xyz, room.views, torch.as_tensor(room.sample.maps)
+    xyz = room.scan.xyz
+    views = room.views
+    maps = torch.as_tensor(room.sample.maps)
 
     def expanded() -> Tensor:
         return lift_points(maps, DeviceLinks.of(link_points(xyz, views, SETTINGS, torch.get_num_threads()), "cpu"))
@@ -125,11 +138,13 @@ def cache_size(room: Room, _: Backend) -> Result:
 def dense_pooling(xyz: Array, views: list[View], maps: Tensor) -> Tensor:
     """The baseline: for each view, sample a feature for each visible point and add it to that point's sum."""
     points = torch.as_tensor(xyz)
-    sums, counts = torch.zeros(len(xyz), maps.shape[3]), torch.zeros(len(xyz), 1)
+    sums = torch.zeros(len(xyz), maps.shape[3])
+    counts = torch.zeros(len(xyz), 1)
     for view, features in zip(views, maps, strict=True):
         transform = torch.as_tensor(np.linalg.inv(view.pose)).float()
         local = points @ transform[:3, :3].T + transform[:3, 3]
-        on_depth, on_colour = _grid(local, view.depth_camera), _grid(local, view.color_camera)
+        on_depth = _grid(local, view.depth_camera)
+        on_colour = _grid(local, view.color_camera)
         measured = _sample(torch.as_tensor(view.depth / np.float32(1000))[None], on_depth, "nearest", "zeros")[:, 0]
         visible = (local[:, 2] > 0) & (measured > 0) & ((local[:, 2] - measured).abs() < SETTINGS.depth_tolerance)
         seen = (visible & (on_colour.abs() < 1).all(1)).nonzero()[:, 0]

@@ -29,24 +29,28 @@ def command(*arguments: str | Path) -> float:
 
 def mean_iou(predicted: Array, true: Array) -> float:
     """Over the classes that have truth. Unknown counts as wrong."""
-    predicted, true = predicted[true >= 0], true[true >= 0]
-    pairs = ((predicted == label, true == label) for label in np.unique(true))
+    has_truth = true >= 0
+    pairs = ((has_truth & (predicted == label), true == label) for label in np.unique(true[has_truth]))
     return float(np.mean([(a & b).sum() / (a | b).sum() for a, b in pairs]))
 
 
 def run(data: Path, scratch: Path) -> dict[str, dict[str, float]]:
-    kitchen, out = data / "kitchen-capture", scratch / "out"
-    names, truth = ",".join((kitchen / "classes.txt").read_text().splitlines()), np.loadtxt(kitchen / "labels.txt", int)
+    kitchen = data / "kitchen-capture"
+    names = ",".join((kitchen / "classes.txt").read_text().splitlines())
+    truth = np.loadtxt(kitchen / "labels.txt", int)
+    out = scratch / "out"
 
     def scored(scan: Path, labels: str, true: Array, *options: str | Path) -> dict[str, float]:
-        seconds = command("segment", scan, "--labels", labels, "--encoder", "clip-b16", "--out", out, *options)
+        seconds = command("segment", scan, "--labels", labels, "--out", out, *options)
         label = read_ply(out / "labelled.ply").properties["label"]
         absent = float(((label >= 0) & ~np.isin(label, true)).mean())
         return {"minutes": seconds / 60, "miou": mean_iou(label, true), "given_absent_class": absent}
 
-    mesh, frames = kitchen / "mesh.ply", ("--frames", kitchen / "frames")
+    mesh = kitchen / "mesh.ply"
+    frames = "--frames", kitchen / "frames"
     results = {"words": scored(mesh, names, truth, *frames)}
     results["query"] = {"minutes": command("query", out, "a wooden chair") / 60}
+    results["words_siglip2"] = scored(mesh, names, truth, *frames, "--encoder", "siglip2-b16")
     results["words_absent"] = scored(mesh, f"{names},{ABSENT}", truth, *frames)
     results["words_no_frames"] = scored(mesh, names, truth)
     scan, floor = generate_floor(FLOOR_SEED, 2, 2)

@@ -3,6 +3,7 @@ channels:
   - conda-forge
 dependencies:
   - conda-forge::python=3.12
+  - conda-forge::c-compiler  # Triton builds a launcher for each GPU kernel
   - conda-forge::pip
   - pip:
       - av>=14
@@ -13,6 +14,7 @@ dependencies:
       - matplotlib>=3.8
       - numba>=0.61
       - numpy>=2.0
+      - open_clip_torch>=4.2.2,<5
       - pillow>=10.3
       - pyarrow>=17
       - pydantic>=2.9
@@ -22,8 +24,8 @@ dependencies:
       - safetensors>=0.4
       - scipy>=1.13
       - tensorboard>=2.17
-      - timm>=1.0.15
-      - tokenizers>=1
+      - timm>=1.0.30
+      - tokenizers>=0.22
       - torch>=2.11
       - tqdm>=4.66
       - trimesh>=4.5

@@ -2,71 +2,73 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from importlib import import_module
+from typing import Any, Protocol
 
 import numpy as np
 import torch
-from safetensors.torch import load_file
 from torch import Tensor
 from torch.nn import functional as F
 
 from pipeline.devices import Backend
-from pipeline.errors import reading
-from pipeline.lifting import clip
 from pipeline.lifting.catalogue import EncoderSpec
+from pipeline.lifting.frozen import Weights, published_weights, running
 from pipeline.lifting.images import resized_pixels
-from pipeline.lifting.weights import published_file
 from pipeline.records import Array
 from pipeline.records.views import PatchMaps
 
 BATCH_PIXELS = {"cpu": 250_000, "cuda": 8_000_000}
 
 
+class ImageTower(Protocol):
+    """What each family's module offers under this name, made from a spec, its weights and a backend."""
+
+    net: Any
+    size: tuple[int, int]  # the width and height that it was trained at
+    mean: Sequence[float]  # of red, green and blue in training, as shares of their range
+    std: Sequence[float]
+
+    def last_layer(self, images: Tensor) -> Tensor:
+        """(images, C, rows, columns), after the final norm, from normalised (images, 3, height, width)."""
+
+
 class Encoder:
-    def __init__(self, spec: EncoderSpec, backend: Backend, weights: clip.Weights | None = None) -> None:
-        """Other `weights` than the published ones are for timing and shape tests; the workflow never gives any."""
-        self.spec, self.backend = spec, backend
-        weights = weights or load_file(published_file(spec))
-        self.net: Any = (clip.ImageTower if spec.family == "clip" else self._timm)(weights, backend)
-        config = getattr(self.net, "pretrained_cfg", {"mean": clip.MEAN, "std": clip.STD})
-        self.mean, self.std = (255 * torch.tensor(config[key], device=backend.device) for key in ("mean", "std"))
+    def __init__(self, spec: EncoderSpec, backend: Backend, weights: Weights | None = None) -> None:
+        """Other `weights` than the published ones are for benchmarks and tests; the workflow never gives any."""
+        family = import_module(spec.module)  # by name, so that one family's code is in no other's keys
+        self.spec = spec
+        self.backend = backend
+        self.tower: ImageTower = family.ImageTower(spec, weights or published_weights(spec), backend)
+        self.mean = 255 * torch.tensor(self.tower.mean, device=backend.device)
+        self.std = 255 * torch.tensor(self.tower.std, device=backend.device)
 
     def encode(self, images: Sequence[bytes]) -> PatchMaps:
+        size = self.spec.size or self.tower.size
         with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            pixels = np.stack(list(pool.map(lambda image: resized_pixels(image, self.spec.size), images)))
-        return PatchMaps(self.maps(pixels, self._last_layer))
+            pixels = np.stack(list(pool.map(lambda image: resized_pixels(image, size), images)))
+        return PatchMaps(self.maps(pixels, self._unit_features))
 
-    def maps(self, pixels: Array, layer: Callable[[Tensor], Tensor]) -> Array:
+    def maps(self, pixels: Array, features_of: Callable[[Tensor], Tensor]) -> Array:
         """(images, rows, columns, C) float16, from (images, height, width, 3) uint8.
 
-        On a CPU, a thread does better with a batch of its own than with a share of every product.
+        `features_of` takes normalised (images, 3, height, width). On a CPU, a thread does better with a batch of its
+        own than with a share of every product.
         """
-        device, threads = self.backend.device, torch.get_num_threads()
-        batches = torch.as_tensor(pixels).split(max(1, BATCH_PIXELS[device.type] // pixels[0, ..., 0].size))
+        device = self.backend.device
+        images_at_once = max(1, BATCH_PIXELS[device.type] // pixels[0, ..., 0].size)
+        batches = torch.as_tensor(pixels).split(images_at_once)
 
-        @torch.inference_mode()
         def run(batch: Tensor) -> Tensor:
-            return layer(((batch.to(device) - self.mean) / self.std).to(self.backend.dtype)).half()
+            with running(self.backend):
+                normalised = (batch.to(device) - self.mean) / self.std
+                return features_of(normalised.to(self.backend.dtype).permute(0, 3, 1, 2)).half()
 
+        threads = torch.get_num_threads()
         workers = min(threads, len(batches)) if device.type == "cpu" else 1
         with ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(threads // workers,)) as pool:
             maps = list((pool.map if workers > 1 else map)(run, batches))
         torch.set_num_threads(threads)
         return torch.cat(maps).contiguous().cpu().numpy()
 
-    def _timm(self, weights: clip.Weights, backend: Backend) -> Any:
-        import timm  # slow, and CLIP does without it
-
-        with reading(f"the encoder {self.spec.model}", "Name a timm model that gives feature maps at any image size."):
-            is_sized = timm.get_pretrained_cfg(self.spec.model).fixed_input_size  # type: ignore[union-attr]
-            sized: dict[str, Any] = {"img_size": self.spec.size[::-1]} if is_sized else {}
-            net = timm.create_model(self.spec.model, True, pretrained_cfg_overlay={"state_dict": weights}, **sized)
-            if not hasattr(net, "forward_intermediates"):
-                raise ValueError("it gives no feature map")
-        return net.to(backend.device, backend.dtype).eval()
-
-    def _last_layer(self, pixels: Tensor) -> Tensor:
-        if self.spec.family == "clip":
-            return F.normalize(self.net.last_layer(pixels).float(), dim=3)
-        found = self.net.forward_intermediates(pixels.permute(0, 3, 1, 2), 1, norm=True, intermediates_only=True)
-        return F.normalize(found[0].permute(0, 2, 3, 1).float(), dim=3)
+    def _unit_features(self, images: Tensor) -> Tensor:
+        return F.normalize(self.tower.last_layer(images).permute(0, 2, 3, 1).float(), dim=3)

@@ -1,17 +1,20 @@
-"""Words as points in CLIP's space."""
+"""Words as points in the space that an image-text model shares between the two."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import torch
-from safetensors.torch import load_file
-from tokenizers import Tokenizer
+from open_clip import CLIPTextCfg
+from open_clip.model import _build_text_tower
+from torch import Tensor
 from torch.nn import functional as F
 
 from pipeline.devices import Backend
-from pipeline.errors import InputError
+from pipeline.errors import InputError, reading
 from pipeline.lifting.catalogue import EncoderSpec
-from pipeline.lifting.clip import TextTower
-from pipeline.lifting.weights import published_file
+from pipeline.lifting.clip import REMEDY, load_tower, published_config
+from pipeline.lifting.frozen import published_weights, running
+from pipeline.lifting.tokenizing import SentenceTokenizer
 from pipeline.records import Array
 
 PROMPTS = (
@@ -24,23 +27,36 @@ PROMPTS = (
     "a rendering of a {}.",
     "a photo of a large {}.",
 )
-BATCH = 256
+BATCH = 256  # sentences
 
 
 class TextEncoder:
     def __init__(self, spec: EncoderSpec, backend: Backend) -> None:
-        self.tower = TextTower(load_file(published_file(spec)), backend)
-        self.tokenizer = Tokenizer.from_file(str(published_file(spec, "tokenizer.json"))).compile()
+        config = published_config(spec)
+        weights = published_weights(spec)
+        with reading(f"the text tower of {spec.model}", REMEDY):
+            model = config["model_cfg"]
+            text = CLIPTextCfg(**model["text_cfg"] | {"output_tokens": False})
+            if text.hf_model_name or text.tokenizer_mode or text.tokenizer_type:
+                raise InputError(
+                    f"{spec.model} reads words through transformers or tiktoken, which scenelift does not use. "
+                    "Name another encoder for words, such as siglip2-b16, which reads many languages."
+                )
+            build = partial(_build_text_tower, model["embed_dim"], text, model.get("quick_gelu", False))
+            prefix = "" if "token_embedding.weight" in weights else "text."  # CLIP keeps this tower at its top level
+            self.tower = load_tower(build, weights, prefix, backend)
+            self.tokenize = SentenceTokenizer(spec, text)
+            self.logit_scale = float(weights["logit_scale"].float().exp())  # logits for a cosine of 1, as trained
+        self.backend = backend
 
     def describe(self, names: Sequence[str]) -> Array:
         """(names, C) float32, unit length: each name's mean over the prompts."""
         embedded = self.encode([prompt.format(name) for name in names for prompt in PROMPTS])
         return F.normalize(embedded.unflatten(0, (len(names), -1)).mean(1), dim=1).cpu().numpy()
 
-    @torch.inference_mode()
-    def encode(self, sentences: Sequence[str]) -> torch.Tensor:
-        tokens = [list(self.tokenizer.encode(sentence).ids) for sentence in sentences]
-        if max(map(len, tokens)) > self.tower.context:
-            raise InputError(f"{max(sentences, key=len)[:80]!r}... is too long for CLIP. Keep it under 50 words.")
-        batches = [self.tower(tokens[first : first + BATCH]) for first in range(0, len(tokens), BATCH)]
-        return F.normalize(torch.cat(batches).float(), dim=1)
+    def encode(self, sentences: Sequence[str]) -> Tensor:
+        """(sentences, C) float32, unit length."""
+        batches = [self.tokenize(sentences[first : first + BATCH]) for first in range(0, len(sentences), BATCH)]
+        with running(self.backend):
+            embedded = torch.cat([self.tower(tokens.to(self.backend.device)) for tokens in batches])
+            return F.normalize(embedded.float(), dim=1)

@@ -1,26 +1,14 @@
-"""Published weights, from the local cache of huggingface.co when they are there."""
+"""Downloading an encoder ahead of its jobs, since compute nodes are often offline."""
 
-from pathlib import Path
-
-from pipeline.errors import reading
 from pipeline.lifting.catalogue import EncoderSpec
-
-WEIGHT_FILES = {"clip": "open_clip_model.safetensors", "timm": "model.safetensors"}
-REMEDY = "Check the connection to huggingface.co, or copy them into the folder that HF_HOME names."
-
-
-def published_file(spec: EncoderSpec, name: str | None = None) -> Path:
-    """The weights, or a file beside them. Asking the hub about a cached one would make an offline machine wait."""
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    repository, name = f"timm/{spec.model}", name or WEIGHT_FILES[spec.family]
-    with reading(f"the weights of {spec.model}", REMEDY):
-        cached = try_to_load_from_cache(repository, name)
-        return Path(cached if isinstance(cached, str) else hf_hub_download(repository, name))
+from pipeline.lifting.hub import published_file, published_json
 
 
 def fetch(spec: EncoderSpec) -> None:
-    """Download all that the encoder needs, so that a job can run it offline."""
+    """Put all that the encoder reads, for images and for words, into the local cache."""
+    if spec.family == "clip" and spec.architecture is None:
+        config = published_json(spec, "open_clip_config.json")
+        if config.get("model_cfg", {}).get("text_cfg", {}).get("hf_tokenizer_name"):
+            published_file(spec, "tokenizer.json")
+            published_file(spec, "tokenizer_config.json")
     published_file(spec)
-    if spec.family == "clip":
-        published_file(spec, "tokenizer.json")

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pipeline.lifting.catalogue import ENCODERS
-from pipeline.lifting.weights import published_file
+from pipeline.lifting.hub import published_file
 from pipeline.models.base import BaseNetwork, Output, joined
 from pipeline.ops.dense import Linear
 from pipeline.ops.edge_conv import edge_conv, nearest_neighbours

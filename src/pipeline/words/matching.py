@@ -1,7 +1,7 @@
 """Which regions some words mean.
 
-CLIP's scores only compare, so the wanted words compete with everyday ones. A region that suits an everyday word much
-better is unknown, and so is an object in which a wanted word never clearly wins.
+An encoder's scores only compare, so the wanted words compete with everyday ones. A region that suits an everyday word
+much better is unknown, and so is an object in which a wanted word never clearly wins.
 """
 
 import re
@@ -16,85 +16,143 @@ from pipeline.lifting.text import TextEncoder
 from pipeline.records import Array
 from pipeline.records.labels import NO_LABEL
 from pipeline.records.regions import Regions
+from pipeline.settings.words import WordsSettings
 
-LOGIT_SCALE = 100  # CLIP's own
-SYNONYM = 0.5  # the cosine, about the everyday words' mean, from which a word is no rival
-HEAD_START = 1.5  # logits
-EVIDENCE, MOST_PER_POINT = 80, 4.0  # an object's points must lead by this many logits in all
+RANKS = 3  # labels that a region gets, best first
+CLIP_LOGIT_SCALE = 100.0
+SYNONYM_COSINE = 0.5  # about the everyday words' mean, from which an everyday word is no rival
+MAX_LEAD = 4.0  # logits that one point can add to its object's evidence
+SMALL_SCAN_EVIDENCE = 0.05  # logits for each of a scan's points: all that an object needs, where that is less
+MIN_LEAD = -30.0  # logits, which keeps an exponential finite
 SMALL_OBJECT = 150  # points, at which an object's score is halved
-PLAINER = dict.fromkeys(("picture", "photo", "image"), "framed picture")  # or every image would show one
-STRUCTURE = ("floor", "flooring", "ground"), ("ceiling",), ("wall",)  # the columns of `Regions.structure`
+HEAT_SCALE = 3.0  # logits of lead at which the heat reaches 88% of its range
+
+PLAINER_WORDS = dict.fromkeys(("picture", "photo", "image"), "framed picture")  # or every image would show one
+STRUCTURE_NOUNS = ("floor", "flooring", "ground"), ("ceiling",), ("wall",)  # the columns of `Regions.structure`
+DEFAULTS = WordsSettings()
 
 
 @dataclass(frozen=True)
 class Words:
     names: list[str]
-    embedding: Array  # (names, C)
+    embedding: Array  # (names, C) unit length
+    logit_scale: float = CLIP_LOGIT_SCALE  # the encoder's own; `match` takes it from the wanted words
 
     @staticmethod
     def of(names: Sequence[str], encoder: TextEncoder) -> "Words":
-        phrases = [re.sub(r"(?i)^(an?|the) ", "", name.replace("_", " ")) for name in names]
-        return Words(
-            list(names), encoder.describe([PLAINER.get(each.lower().removesuffix("s"), each) for each in phrases])
-        )
+        return Words(list(names), encoder.describe([_phrase(name) for name in names]), encoder.logit_scale)
 
     def __add__(self, other: "Words") -> "Words":
-        return Words(self.names + other.names, np.concatenate([self.embedding, other.embedding]))
+        return Words(self.names + other.names, np.concatenate([self.embedding, other.embedding]), self.logit_scale)
 
     @property
     def structure(self) -> Array:
         """(names, 3): which name a floor, a ceiling or a wall. The noun decides, so a floor lamp is none."""
-        nouns = [(re.findall(r"[^\W_]+", name.lower()) or [""])[-1].removesuffix("s") for name in self.names]
-        return np.array([[noun in kind for kind in STRUCTURE] for noun in nouns])
+        return np.array([[noun in kind for kind in STRUCTURE_NOUNS] for noun in map(_noun, self.names)])
 
 
 @dataclass(frozen=True)
 class Matches:
-    """For each of S regions, and for each of the groups that they form, best first."""
+    """For each of S regions, and for each of the G groups that they form, best first."""
 
-    label: Array  # (S,) or NO_LABEL
-    confidence: Array  # (S,)
+    ranked: Array  # (S, RANKS) int32: the wanted words that suit it, best first; NO_LABEL where there is none
+    confidence: Array  # (S,) float32: the probability of the first
     heat: Array  # (names, S) uint8: 128 where a word is level with its best rival
-    group: Array  # (S,) 0 for none
-    group_label: Array
-    group_score: Array
+    group: Array  # (S,) int32: 0 for none, else 1 + an index into the next two
+    group_label: Array  # (G,) int32
+    group_score: Array  # (G,) float32
+
+    @property
+    def label(self) -> Array:
+        return self.ranked[:, 0]
 
 
 def everyday_words(encoder: TextEncoder) -> Words:
     return Words.of((files("pipeline.words") / "everyday.txt").read_text("utf-8").splitlines(), encoder)
 
 
-def match(regions: Regions, wanted: Words, others: Words) -> Matches:
-    centre = others.embedding.mean(0)
-    is_rival = (_unit(others.embedding - centre) @ _unit(wanted.embedding - centre).T).max(1) < SYNONYM
-    is_rival &= ~(others.structure & wanted.structure.any(0)).any(1)
-    logits = _logits(regions, wanted)
-    rival = _logits(regions, others)[:, is_rival].max(1, initial=logits.min() - MOST_PER_POINT)
-    known, lead = regions.feature.any(1), logits.max(1) - rival
-    label = np.where(known & (lead > -HEAD_START), logits.argmax(1), NO_LABEL)
+def match(regions: Regions, wanted: Words, others: Words, settings: WordsSettings = DEFAULTS) -> Matches:
+    logits, rival = _compete(regions, wanted, others, settings.geometry_weight)
+    lead = logits.max(1) - rival
+    is_known = regions.feature.any(1)
+    label = np.where(is_known & (lead > -settings.head_start), logits.argmax(1), NO_LABEL)
 
-    roots, group = np.unique(connected(regions.pairs, label), return_inverse=True)
-    evidence = np.bincount(group, regions.size * lead.clip(0, MOST_PER_POINT))
-    kept = (label[roots] != NO_LABEL) & (evidence >= min(EVIDENCE, regions.size.sum() / 20))
-    confidence = kept[group] / (np.exp(logits - logits.max(1, keepdims=True)).sum(1) + np.exp(-lead.clip(-30)))
-    size = np.bincount(group, regions.size)
-    score = np.bincount(group, regions.size * confidence) / (size + SMALL_OBJECT)
-    ranked = np.argsort(-score, kind="stable")[: kept.sum()]
-    number = np.zeros(len(roots), np.int32)
-    number[ranked] = 1 + np.arange(len(ranked))
-    heat = known * 127.5 * (1 + np.tanh((logits.T - rival) / 3))
+    first_region, group = np.unique(connected(regions.pairs, label), return_inverse=True)
+    group_label = label[first_region].astype(np.int32)
+    is_kept = (group_label != NO_LABEL) & _has_evidence(regions, group, lead, settings.min_evidence)
+
+    confidence = is_kept[group] * _probability(logits, lead)
+    score = _group_scores(regions, group, confidence)
+    best_first = np.argsort(-score, kind="stable")[: is_kept.sum()]
+    number = np.zeros(len(score), np.int32)
+    number[best_first] = 1 + np.arange(len(best_first))
     return Matches(
-        label=np.where(kept[group], label, NO_LABEL).astype(np.int32),
+        ranked=np.where(is_kept[group, None], _best_words(logits), NO_LABEL),
         confidence=confidence.astype(np.float32),
-        heat=heat.round().astype(np.uint8),
+        heat=is_known * _heat(logits, rival),
         group=number[group],
-        group_label=label[roots[ranked]].astype(np.int32),
-        group_score=score[ranked].astype(np.float32),
+        group_label=group_label[best_first],
+        group_score=score[best_first].astype(np.float32),
     )
 
 
-def _logits(regions: Regions, words: Words) -> Array:
-    return LOGIT_SCALE * regions.feature.astype(np.float32) @ words.embedding.T + regions.structure @ words.structure.T
+def _compete(regions: Regions, wanted: Words, others: Words, geometry_weight: float) -> tuple[Array, Array]:
+    """Each region's logits for the wanted words (S, names), and for its best rival (S,)."""
+    feature = wanted.logit_scale * regions.feature.astype(np.float32)
+
+    def logits_for(words: Words) -> Array:
+        return feature @ words.embedding.T + geometry_weight * regions.structure @ words.structure.T
+
+    logits = logits_for(wanted)
+    unopposed = logits.min() - MAX_LEAD
+    return logits, logits_for(others)[:, _is_rival(wanted, others)].max(1, initial=unopposed)
+
+
+def _is_rival(wanted: Words, others: Words) -> Array:
+    """(others,): which of them mean something else than every wanted word."""
+    centre = others.embedding.mean(0)
+    cosine = _unit(others.embedding - centre) @ _unit(wanted.embedding - centre).T
+    names_same_structure = (others.structure & wanted.structure.any(0)).any(1)
+    return (cosine.max(1) < SYNONYM_COSINE) & ~names_same_structure
+
+
+def _has_evidence(regions: Regions, group: Array, lead: Array, min_evidence: float) -> Array:
+    """(groups,): whether its points lead their rivals by enough in all."""
+    evidence = np.bincount(group, regions.size * lead.clip(0, MAX_LEAD))
+    return evidence >= min(min_evidence, SMALL_SCAN_EVIDENCE * regions.size.sum())
+
+
+def _probability(logits: Array, lead: Array) -> Array:
+    """(S,): the best word's share of a softmax over the wanted words and the best rival."""
+    wanted = np.exp(logits - logits.max(1, keepdims=True)).sum(1)
+    return 1 / (wanted + np.exp(-lead.clip(MIN_LEAD)))
+
+
+def _group_scores(regions: Regions, group: Array, confidence: Array) -> Array:
+    """(groups,): the mean confidence of its points, and less for a small one."""
+    return np.bincount(group, regions.size * confidence) / (np.bincount(group, regions.size) + SMALL_OBJECT)
+
+
+def _best_words(logits: Array) -> Array:
+    best = np.argsort(-logits, axis=1, kind="stable")[:, :RANKS].astype(np.int32)
+    return np.pad(best, [(0, 0), (0, RANKS - best.shape[1])], constant_values=NO_LABEL)
+
+
+def _heat(logits: Array, rival: Array) -> Array:
+    share = (1 + np.tanh((logits.T - rival) / HEAT_SCALE)) / 2
+    return (255 * share).round().astype(np.uint8)
+
+
+def _phrase(name: str) -> str:
+    """A name as it fits into a prompt, which brings its own article."""
+    phrase = re.sub(r"(?i)^(an?|the) ", "", name.replace("_", " "))
+    return PLAINER_WORDS.get(phrase.lower().removesuffix("s"), phrase)
+
+
+def _noun(name: str) -> str:
+    """Its last word, in the singular."""
+    words = re.findall(r"[^\W_]+", name.lower())
+    return words[-1].removesuffix("s") if words else ""
 
 
 def _unit(vectors: Array) -> Array:

@@ -1,23 +1,45 @@
 """Views as maps of features that words can be compared with."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from pipeline.lifting.encoders import Encoder
 from pipeline.lifting.images import resized_pixels
 from pipeline.progress import progress
-from pipeline.records.views import PatchMaps, View
+from pipeline.records import Array
+from pipeline.records.views import Camera, PatchMaps, View
+from pipeline.words.text_aligned import patch_size, text_aligned
+
+MIN_TILT = 0.3  # the sine of the angle from vertical; a camera that looks more steeply shows no up
 
 
 def text_maps(views: Sequence[View], encoder: Encoder, patches: int) -> PatchMaps:
-    """Phones store portrait photos on their side, so each image is turned upright for CLIP, and its map turned back."""
-    camera, maps = views[0].color_camera, []
-    columns = round(np.sqrt(patches * camera.width / camera.height))
-    size = columns * encoder.net.patch, round(patches / columns) * encoder.net.patch
+    """Phones store portrait photos on their side, so each image is encoded upright, and its map is turned back."""
+    size = _image_size(views[0].color_camera, encoder, patches)
+    features_of = partial(text_aligned, encoder.tower.net)
+    maps = []
     for view in progress(views, "Encoding"):
-        right, down, _ = view.pose[2, :3]  # of the world's up, in the camera's axes
-        turns = round(np.arctan2(right, -down) / (np.pi / 2)) if np.hypot(right, down) > 0.3 else 0
-        pixels = np.rot90(resized_pixels(view.image, size), turns).copy()
-        maps.append(np.rot90(encoder.maps(pixels[None], encoder.net.text_aligned)[0], -turns))
+        turns = quarter_turns(view.pose)
+        upright = np.rot90(resized_pixels(view.image, size), turns).copy()
+        maps.append(np.rot90(encoder.maps(upright[None], features_of)[0], -turns))
     return PatchMaps(np.stack(maps))
+
+
+def quarter_turns(pose: Array) -> int:
+    """How many, anticlockwise, bring the world's up nearest to the top of the image."""
+    right, down, _ = pose[2, :3]  # the world's up, in the camera's axes
+    if np.hypot(right, down) <= MIN_TILT:
+        return 0
+    return round(np.arctan2(right, -down) / (np.pi / 2))
+
+
+def _image_size(camera: Camera, encoder: Encoder, patches: int) -> tuple[int, int]:
+    """The width and height that hold about `patches` patches, in the camera's proportions."""
+    side = patch_size(encoder.tower.net)
+    if side is None:
+        return encoder.tower.size
+    columns = round(np.sqrt(patches * camera.width / camera.height))
+    rows = round(patches / columns)
+    return columns * side, rows * side
