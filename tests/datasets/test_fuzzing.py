@@ -27,7 +27,7 @@ from support.files import (
 from pipeline.datasets.captures.layouts import require_capture
 from pipeline.datasets.formats.segments import read_groups
 from pipeline.datasets.formats.text import read_integers, read_list, read_matrix, read_table
-from pipeline.datasets.scannetpp.iphone import DepthStream
+from pipeline.datasets.scannetpp.depth_stream import DepthStream
 from pipeline.datasets.scans.readers import read_scan_file
 from pipeline.errors import InputError
 

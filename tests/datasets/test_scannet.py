@@ -72,6 +72,16 @@ def test_exported_frames_stand_in_for_the_recording(tmp_path, folder, room, plac
     assert [frame.load().image for frame in reader("scannet", tmp_path).frames(SCENE)] == [v.image for v in room.views]
 
 
+def test_only_the_frames_depend_on_the_reader_of_their_own_layout(tmp_path, folder, room):
+    def parsers():
+        return [reader("scannet", tmp_path).parsers(SCENE, part) for part in ("scan", "truth", "frames")]
+
+    assert parsers() == [[], [], ["pipeline.datasets.captures.sens"]]
+    (folder / f"{SCENE}.sens").unlink()
+    write_frames(folder, room.views[:1])
+    assert parsers() == [[], [], ["pipeline.datasets.captures.frame_folder"]]
+
+
 def test_lists_in_the_root_win_over_the_official_ones(tmp_path):
     splits = [reader("scannet", tmp_path).split(name) for name in ("train", "val", "test")]
     assert [(len(split.scenes), split.official) for split in splits] == [(1201, True), (312, True), (100, True)]

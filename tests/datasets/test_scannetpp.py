@@ -6,9 +6,9 @@ import pytest
 from scipy.spatial.transform import Rotation
 from support.checks import colour_error
 from support.files import image_file, write, write_colmap
-from support.trees import depth_bin, reader, write_dslr, write_iphone, write_scannetpp_scene, write_splits
+from support.trees import depth_bin, reader, write_dslr, write_iphone, write_scannetpp_scene, write_splits, write_video
 
-from pipeline.datasets.scannetpp.iphone import DepthStream
+from pipeline.datasets.scannetpp.depth_stream import DepthStream
 from pipeline.errors import InputError
 from pipeline.lifting.images import open_image
 from pipeline.lifting.projection import link_points
@@ -38,7 +38,8 @@ def test_labels_are_mapped_to_the_top_100_and_shared_vertices_keep_both(tmp_path
     write_scannetpp_scene(tmp_path, SCENE, replace(room, objects=objects), mapping, mask=[1])
     dataset = reader("scannetpp", tmp_path)
     labels = dataset.label_set("scannetpp")
-    truth, table, chair = dataset.truth(SCENE, labels, len(room.scan.xyz)), labels.names.index("table"), 9
+    truth = dataset.truth(SCENE, labels, len(room.scan.xyz))
+    table, chair = map(labels.names.index, ("table", "chair"))
     assert truth.accepted[1:3].tolist() == [[table, -1, -1], [table, chair, -1]]
     assert truth.label[:7].tolist() == [table, table, chair, chair, -1, -1, -1]
     assert truth.instance[[0, 2, 4, 9]].tolist() == [1, 2, 0, 0]
@@ -110,6 +111,25 @@ def test_the_phone_stream_uses_the_aligned_pose_and_the_right_frames(tmp_path, r
         assert np.allclose(view.pose, wanted.pose) and (view.depth == depths[number]).all()
         assert np.abs(np.asarray(open_image(view.image), int) - np.asarray(open_image(wanted.image))).mean() < 4
     assert colour_error(room.scan, views_of(tmp_path)) < 6
+
+
+@pytest.mark.parametrize("encoding", ["lz4", "extracted", "no depth"])
+def test_the_phone_streams_anonymised_pixels_are_never_linked(tmp_path, room, encoding):
+    folder = write_scannetpp_scene(tmp_path, SCENE, room)
+    write_iphone(folder, room.views, encoding)
+    edges = 40 + 30 * np.arange(len(room.views))
+    masks = [np.broadcast_to(np.uint8(255 * (np.arange(320) >= edge))[:, None], (240, 320, 3)).copy() for edge in edges]
+    if encoding == "extracted":
+        for number, mask in enumerate(masks):
+            write(folder / f"iphone/rgb_masks/frame_{number:06d}.png", image_file(mask[..., 0], "PNG"))
+    else:
+        write_video(folder / "iphone/rgb_mask.mkv", masks)
+    if encoding == "no depth":
+        (folder / "iphone/depth.bin").unlink()
+    links = link_points(room.scan.xyz, views_of(tmp_path), ProjectionSettings())
+    past_the_edge = links.uv[:, 0] / UV_STEPS * 320 - edges[links.view]
+    assert all(0 <= past_the_edge[links.view == view].min() < 10 for view in range(len(edges)))
+    assert any("rgb_mask" in path.name for path in reader("scannetpp", tmp_path).files(SCENE).frames)
 
 
 def test_colmap_poses_join_the_video_by_frame_number(tmp_path, room):

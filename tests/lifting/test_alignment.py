@@ -11,11 +11,12 @@ from pipeline.datasets.captures.layouts import require_capture
 from pipeline.datasets.synthetic.rooms import generate_room, walk_through
 from pipeline.geometry.fusion import fuse
 from pipeline.geometry.neighbours import tree_of
+from pipeline.geometry.poses import unproject
 from pipeline.geometry.surface import face_normals, sample_surface
 from pipeline.lifting.alignment import Aligner, MisalignedError
-from pipeline.lifting.images import open_image
+from pipeline.lifting.images import open_image, to_jpeg, to_millimetres
 from pipeline.records.scans import Scan
-from pipeline.records.views import Frame, Photo
+from pipeline.records.views import Camera, Frame, Photo, View
 from pipeline.settings.datasets import FrameSettings
 
 FLIP = np.diag([1.0, -1, -1, 1])
@@ -100,6 +101,54 @@ def test_a_scan_that_was_turned_without_its_poses_stops_the_run(capture, photos)
     with pytest.raises(MisalignedError, match="moved, turned or scaled without its poses"):
         Aligner(capture[0], frames, FrameSettings()).placed()
     assert len(Aligner(capture[0], frames, FrameSettings(min_agreement=0)).placed()) == len(frames)
+
+
+def behind_slats():
+    """A view of a far wall through a row of slats, as through a shelf or railings, and the cloud of its depth."""
+    rng = np.random.default_rng(0)
+    camera = Camera(260.0, 260.0, 159.5, 119.5, 320, 240)
+    is_slat = np.broadcast_to(np.arange(320) % 20 < 7, (240, 320))
+    metres = np.where(is_slat, 3.0, 5.0) + np.linspace(0, 1, 240)[:, None]
+    rgb = np.uint8(np.where(is_slat[..., None], 60, 190) + rng.integers(-20, 20, (240, 320, 3)))
+    view = View("slats", np.eye(4), camera, camera, to_jpeg(rgb), to_millimetres(metres))
+    return view, unproject(metres, camera, view.pose).astype(np.float32), rgb
+
+
+@pytest.mark.parametrize("step", [2, 4, 6])
+@pytest.mark.parametrize("photos", [False, True])
+def test_a_frame_agrees_with_a_cloud_of_its_own_depth(step, photos):
+    view, xyz, rgb = behind_slats()
+    cloud = Scan(xyz[::step, ::step].reshape(-1, 3), rgb[::step, ::step].reshape(-1, 3))
+    aligner = Aligner(cloud, frames_of([view], photos=photos), FrameSettings())
+    assert len(aligner.placed()) == 1 and aligner.fit > (0.6 if photos else 0.9)
+
+
+@pytest.mark.parametrize("shift", [(0, 0, 0.4), (0.3, 0.3, -0.3)])
+def test_a_shifted_cloud_is_not_blamed_on_the_depth(shift):
+    view, xyz, rgb = behind_slats()
+    cloud = Scan(xyz[::2, ::2].reshape(-1, 3) + np.float32(shift), rgb[::2, ::2].reshape(-1, 3) * 0)
+    with pytest.raises(MisalignedError, match="moved, turned or scaled"):
+        Aligner(cloud, frames_of([view]), FrameSettings()).placed()
+
+
+def test_frames_alone_may_hide_things_from_each_other():
+    """Two frames of the middle of a wall, each with a post close to its camera that the other cannot see."""
+    camera = Camera(64.0, 64.0, 31.5, 23.5, 64, 48)
+    depth = np.full((48, 64), 6000, np.uint16)
+    depth[:, 20:44] = 500
+    poses = [np.eye(4), np.eye(4)]
+    poses[1][0, 3] = 1.2
+    image = to_jpeg(np.zeros((48, 64, 3), np.uint8))
+    views = [View(str(number), pose, camera, camera, image, depth) for number, pose in enumerate(poses)]
+    aligner = Aligner(NOTHING, frames_of(views), FrameSettings())
+    assert len(aligner.placed()) == 2 and aligner.fit == 1
+
+
+def test_frames_alone_whose_depth_was_squeezed_into_8_bits_are_refused(capture):
+    frames = frames_of(capture[1][:8], depth=lambda depth: depth / depth.max() * 255)
+    with pytest.raises(MisalignedError, match="depth"):
+        Aligner(NOTHING, frames, FrameSettings()).placed()
+    assert len(Aligner(NOTHING, frames, FrameSettings(min_agreement=0)).placed()) == len(frames)
 
 
 @pytest.mark.parametrize("pose_unit", [1, 1000])

@@ -1,11 +1,14 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from pipeline.datasets.captures.frame_folder import read_frame_folder
 from pipeline.datasets.scans.ply import read_ply
+from pipeline.geometry.poses import look_at, project, unproject
 from pipeline.lifting.projection import link_points
 from pipeline.lifting.recorded import select_recorded
+from pipeline.lifting.undistortion import pinhole_over, pixels_under, usable_under
 from pipeline.lifting.visibility import through_lens
 from pipeline.records.views import UV_STEPS, Camera, View
 from pipeline.settings.preparation import ProjectionSettings, ViewSettings
@@ -46,6 +49,31 @@ def test_lenses_follow_opencv():
     assert np.allclose(through_lens(fisheye, x, y), [[49.5 + 60 * bent, 49.5 - 80 * bent]])
     radial = replace(CAMERA, lens="opencv", distortion=(0.1, 0.05, 0.01, 0.02))
     assert np.allclose(through_lens(radial, x, y), [[49.5 + 69 - 0.96 + 3.44, 49.5 - 92 + 2.28 - 1.92]])
+
+
+def test_projecting_undoes_unprojecting():
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        pose = look_at(*rng.normal(size=(2, 3)))
+        depth = rng.uniform(0.3, 9, (100, 100))
+        points = unproject(depth, CAMERA, pose).reshape(-1, 3)
+        behind = 2 * pose[:3, 3] - points
+        landed, found, row, column = project(np.concatenate([points, behind]), CAMERA, pose)
+        assert np.array_equal(landed, np.arange(depth.size)) and np.array_equal(100 * row + column, landed)
+        assert np.allclose(found, depth.ravel(), atol=1e-4)
+
+
+@pytest.mark.parametrize("lens", ["pinhole", "opencv", "fisheye"])
+def test_no_ray_of_a_usable_pixel_meets_a_masked_one(lens):
+    rng = np.random.default_rng(0)
+    camera = replace(CAMERA, lens=lens, distortion=(0.1 * (lens != "pinhole"), 0, 0, 0))
+    for _ in range(10):
+        size = rng.integers(20, 400)
+        usable = rng.random((size, size)) > 10 / size**2
+        pinhole = pinhole_over(camera).resized(*2 * [rng.integers(20, 200)])
+        kept = usable_under(pinhole, camera, usable)
+        finer = pixels_under(pinhole.resized(5 * pinhole.width, 5 * pinhole.height), camera, usable)
+        assert finer[kept.repeat(5, 0).repeat(5, 1)].all() and kept.mean() > 0.5
 
 
 def test_coverage_selection_sees_with_20_views_what_32_even_ones_see(real_data):

@@ -37,6 +37,8 @@ def generated_room(seed):
 
 @cache
 def kitchen(data: Path, number):
-    dataset, scene = open_dataset(DatasetSettings("scannet", str(data / "kitchen-scannet"))), f"scene9000_0{number}"
-    scan, labels = dataset.scan(scene), dataset.label_set("scannet200")
+    dataset = open_dataset(DatasetSettings("scannet", str(data / "kitchen-scannet")))
+    scene = f"scene9000_0{number}"
+    scan = dataset.scan(scene)
+    labels = dataset.label_set("scannet200")
     return _room(scan, dataset.truth(scene, labels, len(scan.xyz)), labels.names, dataset.frames(scene)[::6])

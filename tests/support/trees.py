@@ -61,7 +61,8 @@ def write_s3dis_room(root, area, name, room, aligned=False):
 
 
 def write_scannetpp_scene(root, scene, room, mapping="", mask=()):
-    folder, count = root / "data" / scene, len(room.scan.xyz)
+    folder = root / "data" / scene
+    count = len(room.scan.xyz)
     write_ply(folder / "scans/mesh_aligned_0.05.ply", room.scan.xyz, room.scan.rgb, room.scan.faces)
     write_annotation(folder / "scans/segments.json", folder / "scans/segments_anno.json", count, room.objects)
     write(folder / "scans/mesh_aligned_0.05_mask.txt", "".join(f"{index}\n" for index in mask))
@@ -77,10 +78,11 @@ def fisheye_of(view):
     camera = replace(source, lens="fisheye", fx=source.fx * 1.2, fy=source.fy * 1.2, distortion=(0.05, 0.0, 0.0, 0.0))
     rows, columns = np.indices((camera.height, camera.width))
     a, b = (columns - camera.cx) / camera.fx, (rows - camera.cy) / camera.fy
-    angles, bent = np.linspace(0, 1.5, 1000), np.hypot(a, b).clip(1e-9)
-    stretch = np.tan(np.interp(bent, angles * (1 + 0.05 * angles**2), angles)) / bent
-    u = (a * stretch * source.fx + source.cx).round().astype(int).clip(0, source.width - 1)
-    v = (b * stretch * source.fy + source.cy).round().astype(int).clip(0, source.height - 1)
+    angles = np.linspace(0, 1.5, 1000)
+    bent = np.hypot(a, b).clip(1e-9)
+    widening = np.tan(np.interp(bent, angles * (1 + 0.05 * angles**2), angles)) / bent
+    u = (a * widening * source.fx + source.cx).round().astype(int).clip(0, source.width - 1)
+    v = (b * widening * source.fy + source.cy).round().astype(int).clip(0, source.height - 1)
     return to_jpeg(np.asarray(open_image(view.image))[v, u]), camera
 
 
@@ -88,7 +90,8 @@ def write_dslr(folder, views, undistorted=False, colmap=True, blurred=()):
     shots = {
         f"DSC{n:05d}.JPG": (v.image, v.color_camera) if undistorted else fisheye_of(v) for n, v in enumerate(views)
     }
-    poses, camera = dict(zip(shots, (view.pose for view in views), strict=True)), next(iter(shots.values()))[1]
+    poses = dict(zip(shots, (view.pose for view in views), strict=True))
+    _, camera = next(iter(shots.values()))
     for name, (image, _) in shots.items():
         write(folder / "dslr" / ("resized_undistorted_images" if undistorted else "resized_images") / name, image)
     if colmap and not undistorted:
@@ -119,7 +122,8 @@ def depth_bin(depths, encoding):
 
 def write_iphone(folder, views, encoding="lz4"):
     """`views` must have one camera for colour and depth. With the encoding `extracted`, frames are separate files."""
-    folder, quarter_turn = folder / "iphone", np.eye(4)[[1, 0, 2, 3]] * [[-1], [1], [1], [1]]
+    folder = folder / "iphone"
+    quarter_turn = np.eye(4)[[1, 0, 2, 3]] * [[-1], [1], [1], [1]]
     matrix = intrinsics(views[0].color_camera.resized(1920, 1440))[:3, :3].tolist()
     records = [
         {"pose": (quarter_turn @ v.pose).tolist(), "aligned_pose": v.pose.tolist(), "intrinsic": matrix} for v in views
@@ -132,10 +136,17 @@ def write_iphone(folder, views, encoding="lz4"):
             write(folder / f"depth/frame_{number:06d}.png", image_file(depth, "PNG"))
         return depths
     write(folder / "depth.bin", depth_bin(depths, encoding))
-    with av.open(str(folder / "rgb.mkv"), "w") as container:
-        stream = container.add_stream("mpeg4", rate=60, options={"g": "4", "bf": "2", "b": "40M"})
-        stream.width, stream.height = views[0].color_camera.width, views[0].color_camera.height
-        for view in views:
-            container.mux(stream.encode(av.VideoFrame.from_image(open_image(view.image))))
-        container.mux(stream.encode())
+    pictures = [np.asarray(open_image(view.image)) for view in views]
+    write_video(folder / "rgb.mkv", pictures)
     return depths
+
+
+def write_video(path, pictures):
+    """Lossy, and with frames that are stored out of order."""
+    height, width, _ = pictures[0].shape
+    with av.open(str(path), "w") as container:
+        options = {"g": "4", "bf": "2", "b": "40M"}
+        stream = container.add_stream("mpeg4", rate=60, options=options, width=width, height=height)
+        for picture in pictures:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, format="rgb24")))
+        container.mux(stream.encode())

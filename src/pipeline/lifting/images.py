@@ -6,6 +6,10 @@ import numpy as np
 from PIL import Image
 
 from pipeline.records import Array
+from pipeline.records.views import MILLIMETRES
+
+JPEG_QUALITY = 92
+SATURATED = 65535  # the largest 16-bit depth
 
 
 def open_image(data: bytes, at_least: tuple[int, int] | None = None) -> Image.Image:
@@ -22,15 +26,15 @@ def resized_pixels(data: bytes, size: tuple[int, int]) -> Array:
 
 def to_jpeg(rgb: Array) -> bytes:
     buffer = io.BytesIO()
-    Image.fromarray(rgb).save(buffer, "JPEG", quality=92)
+    Image.fromarray(rgb).save(buffer, "JPEG", quality=JPEG_QUALITY)
     return buffer.getvalue()
 
 
 def to_millimetres(depth: Array, units_per_metre: float = 1.0) -> Array:
     """uint16, with 0 for no reading. Sensors also use 65535, NaN and infinity for that."""
     if depth.dtype == np.uint16:
-        depth = depth * (depth != 65535)
-        if units_per_metre == 1000:
+        depth = depth * (depth != SATURATED)
+        if units_per_metre == MILLIMETRES:
             return depth
-    scaled = np.rint(depth * np.float32(1000 / units_per_metre))
-    return np.where((scaled > 0) & (scaled < 65535), scaled, 0).astype(np.uint16)
+    scaled = np.rint(depth * np.float32(MILLIMETRES / units_per_metre))
+    return np.where((scaled > 0) & (scaled < SATURATED), scaled, 0).astype(np.uint16)

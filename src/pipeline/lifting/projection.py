@@ -12,6 +12,8 @@ from pipeline.records import Array
 from pipeline.records.views import UV_STEPS, Links, View
 from pipeline.settings.preparation import ProjectionSettings
 
+COLOUR_SIZE = (640, 480)  # pixels; enough to colour points, and quick to decode
+
 
 def link_points(xyz: Array, views: Sequence[View], settings: ProjectionSettings, threads: int = 1) -> Links:
     xyz = np.asfortranarray(xyz)
@@ -31,15 +33,18 @@ def link_points(xyz: Array, views: Sequence[View], settings: ProjectionSettings,
 
 def colours_seen(unseen: Array, views: Sequence[View], links: Links) -> Array:
     """Each point's mean colour in the views that see it, or else its row of `unseen`."""
-    point, sums = np.repeat(np.arange(len(unseen)), links.count), np.zeros(unseen.shape)
+    point = np.repeat(np.arange(len(unseen)), links.count)
+    sums = np.zeros(unseen.shape)
     for index, view in enumerate(views):
-        image, own = np.asarray(open_image(view.image, (640, 480))), links.view == index
+        image = np.asarray(open_image(view.image, COLOUR_SIZE))
+        own = links.view == index
         column, row = (links.uv[own] / (UV_STEPS + 1) * image.shape[1::-1]).astype(int).T
         sums[point[own]] += image[row, column]
     return np.where(links.count[:, None] > 0, sums / links.count[:, None].clip(1), unseen).astype(np.uint8)
 
 
 def _most_central(links: Links, views: Sequence[View]) -> Links:
+    """Each point keeps the one link that lies nearest the middle of its image."""
     sizes = np.array([(view.color_camera.width, view.color_camera.height) for view in views])
     off_centre = np.square((links.uv / UV_STEPS - 0.5) * sizes[links.view]).sum(1)
     order = np.lexsort((off_centre, np.repeat(np.arange(len(links.count)), links.count)))
@@ -59,5 +64,6 @@ def _file_by_point(seen: Array, uv: Array, view: int, next_link: Array, all_view
     for index in range(len(seen)):
         point = np.uint32(seen[index])
         link = np.uint64(next_link[point])
-        all_views[link], all_uv[link, 0], all_uv[link, 1] = view, uv[index, 0], uv[index, 1]
+        all_views[link] = view
+        all_uv[link, 0], all_uv[link, 1] = uv[index, 0], uv[index, 1]
         next_link[point] += 1

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,10 +13,11 @@ from pipeline.geometry.rendering import Renderer
 from pipeline.geometry.sampling import evenly_spread
 from pipeline.geometry.viewpoints import cover_greedily
 from pipeline.lifting.images import to_millimetres
-from pipeline.lifting.visibility import pinhole_over, pixels_under, seen_by
+from pipeline.lifting.undistortion import depth_under, pinhole_over, usable_under
+from pipeline.lifting.visibility import seen_by
 from pipeline.records import Array
 from pipeline.records.scans import Scan
-from pipeline.records.views import Frame, View
+from pipeline.records.views import Frame, Photo, View
 from pipeline.settings.preparation import ViewSettings
 
 log = logging.getLogger(__name__)
@@ -24,6 +25,7 @@ log = logging.getLogger(__name__)
 COVERAGE_TOLERANCE = 0.05  # metres; its own, so that a new projection tolerance encodes nothing
 COVERAGE_POINTS = 50_000
 CANDIDATES_PER_VIEW = 4
+SEEN_AGAIN = 0.01  # what a point that is seen already counts for, which spreads the last picks
 
 
 @dataclass(frozen=True)
@@ -56,9 +58,13 @@ def coverage_sample(xyz: Array) -> Array:
 
 
 def _spread_evenly(frames: Sequence[Frame], count: int, decoder: "_Decoder") -> tuple[list[View], int]:
-    """Frame round(k (M - 1) / (count - 1)) for each k. One without depth gives way to its nearest unused neighbour."""
+    """Frame round(k (M - 1) / (count - 1)) for each k. One without depth gives way to its nearest unused neighbour.
+
+    Returns the views, and how many frames had no depth.
+    """
     places = evenly_spread(len(frames), count)
-    views, empty = {}, 0
+    views = {}
+    empty = 0
     spare = set(range(len(frames))) - set(places)
     for place in places:
         index: int | None = place
@@ -74,14 +80,14 @@ def _spread_evenly(frames: Sequence[Frame], count: int, decoder: "_Decoder") -> 
 
 
 def _cover_greedily(xyz: Array, views: list[View], count: int) -> list[View]:
-    """Each pick adds the most unseen points; those seen already count a little, which spreads the last picks."""
+    """Each pick adds the most unseen points."""
     xyz = coverage_sample(xyz)
     sights = [seen_by(xyz, view, COVERAGE_TOLERANCE) for view in views]
-    return [views[index] for index in sorted(cover_greedily(sights, len(xyz), count, 0.01))]
+    return [views[index] for index in sorted(cover_greedily(sights, len(xyz), count, SEEN_AGAIN))]
 
 
 class _Decoder:
-    """Decodes frames, and ray-casts depth for photos that have none."""
+    """Decodes a frame to a view whose depth map is a pinhole's, with no reading where the photo is masked."""
 
     def __init__(self, scan: Scan) -> None:
         self.scan = scan
@@ -91,11 +97,17 @@ class _Decoder:
         return Renderer(self.scan)
 
     def decode(self, frame: Frame) -> View:
-        shot, pose = frame.load(), frame.pose
-        if isinstance(shot, View):
-            return shot
-        sensor = pinhole_over(shot.camera)
-        depth = to_millimetres(self.renderer.render(pose, sensor)[1])
-        if shot.usable is not None:
-            depth *= pixels_under(sensor, shot.camera, shot.usable)
-        return View(frame.name, pose, shot.camera, sensor, shot.image, depth)
+        loaded = frame.load()
+        view = self._with_cast_depth(frame, loaded) if isinstance(loaded, Photo) else loaded
+        if view.depth_camera.lens != "pinhole":
+            pinhole = pinhole_over(view.depth_camera)
+            view = replace(view, depth_camera=pinhole, depth=depth_under(pinhole, view.depth_camera, view.depth))
+        if view.usable is not None:
+            usable = usable_under(view.depth_camera, view.color_camera, view.usable)
+            view = replace(view, depth=view.depth * usable, usable=None)
+        return view
+
+    def _with_cast_depth(self, frame: Frame, photo: Photo) -> View:
+        pinhole = pinhole_over(photo.camera)
+        _, metres = self.renderer.render(frame.pose, pinhole)
+        return View(frame.name, frame.pose, photo.camera, pinhole, photo.image, to_millimetres(metres), photo.usable)

@@ -8,8 +8,8 @@ import numpy as np
 from pipeline.errors import InputError
 from pipeline.geometry.poses import is_rigid
 from pipeline.geometry.sampling import evenly_spread
-from pipeline.lifting.alignment import WIDTH, Aligner, MisalignedError
-from pipeline.lifting.comparison import Comparison, Shot, overlay
+from pipeline.lifting.alignment import Aligner, MisalignedError, by_reconstruction
+from pipeline.lifting.comparison import Reference, Shot, overlay
 from pipeline.records.scans import Scan
 from pipeline.records.views import Frame
 from pipeline.settings.datasets import FrameSettings
@@ -19,7 +19,7 @@ PICTURED = 6  # frames in the overlay
 
 @dataclass
 class Review:
-    frames: int
+    frames: int  # of the reconstruction that fits, where a capture has several
     lost: int  # frames without a usable pose
     agreement: dict[str, float] = field(default_factory=dict)  # by frame; NaN where it sees too little of the scan
     overlay: bytes | None = None  # a JPEG file
@@ -28,31 +28,48 @@ class Review:
 
 def review_frames(scan: Scan, frames: Sequence[Frame], settings: FrameSettings, most: int) -> Review:
     """Decodes up to `most` frames, evenly spread. Faults are listed and not raised."""
-    posed = [frame for frame in frames if is_rigid(frame.pose)]
-    review = Review(len(frames), len(frames) - len(posed))
+    groups = by_reconstruction(frames)
+    reviews = {}
     decoded = []
-    for index in evenly_spread(len(posed), most):
-        try:
-            posed[index].load()
-            decoded.append(posed[index])
-        except InputError as error:
-            review.problems.append(str(error))
+    for name, group in groups.items():
+        posed = [frame for frame in group if is_rigid(frame.pose)]
+        reviews[name] = Review(len(group), len(group) - len(posed))
+        decoded += _decodable([posed[place] for place in evenly_spread(len(posed), most)], reviews[name].problems)
     if not decoded:
-        review.problems.append(f"None of the {len(frames)} frames is usable. Export them again.")
+        review = next(iter(reviews.values()))
+        review.problems.append(f"None of the {review.frames} frames is usable. Export them again.")
         return review
+
     aligner = Aligner(scan, decoded, settings)
+    review = reviews[aligner.reconstruction]
     try:
         aligner.placed()
     except MisalignedError as error:
         review.problems.append(str(error))
-    placed = {frame.name: frame for frame in map(aligner.place, decoded)}
-
-    def shot(name: str) -> Shot:
-        return Shot(name, placed[name].load(), WIDTH)
-
-    for name, frame in placed.items():
-        review.agreement[name] = Comparison.of(shot(name), frame.pose, aligner.renderer).agreement
-    ranked = sorted(placed, key=lambda name: np.nan_to_num(review.agreement[name]))
-    pictured = [ranked[at] for at in evenly_spread(len(ranked), PICTURED)]
-    review.overlay = overlay(list(map(shot, pictured)), [placed[name].pose for name in pictured], aligner.renderer)
+    placed = list(map(aligner.place, aligner.trial.frames))
+    for frame in placed:
+        review.agreement[frame.name] = aligner.reference.compare(_shot(frame), frame.pose).agreement
+    review.overlay = _worst_to_best(placed, review.agreement, aligner.reference)
     return review
+
+
+def _decodable(frames: Sequence[Frame], problems: list[str]) -> list[Frame]:
+    """What is wrong with the other frames is added to `problems`."""
+    whole = []
+    for frame in frames:
+        try:
+            frame.load()
+            whole.append(frame)
+        except InputError as error:
+            problems.append(str(error))
+    return whole
+
+
+def _worst_to_best(frames: Sequence[Frame], agreement: dict[str, float], reference: Reference) -> bytes:
+    ranked = sorted(frames, key=lambda frame: np.nan_to_num(agreement[frame.name]))
+    pictured = [ranked[place] for place in evenly_spread(len(ranked), PICTURED)]
+    return overlay(list(map(_shot, pictured)), [frame.pose for frame in pictured], reference)
+
+
+def _shot(frame: Frame) -> Shot:
+    return Shot(frame.name, frame.load())

@@ -1,39 +1,53 @@
-"""Cameras from calibration matrices and from COLMAP's lens models."""
+"""Cameras from calibration matrices, and from the lens models that COLMAP and nerfstudio name."""
 
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 
 from pipeline.errors import InputError
 from pipeline.records import Array
-from pipeline.records.views import Camera
+from pipeline.records.views import Camera, Lens
 
 MAX_OFF_CENTRE = 0.1  # of the image's size
-# By their numbers in a binary model, with how many parameters each has.
-MODELS = {"SIMPLE_PINHOLE": 3, "PINHOLE": 4, "SIMPLE_RADIAL": 4, "RADIAL": 5, "OPENCV": 8, "OPENCV_FISHEYE": 8}
-UNSUPPORTED = "the camera model {} is not supported; undistort the images with COLMAP's image_undistorter"
-
-
-def lens_camera(model: str, width: int, height: int, values: list[float]) -> Camera:
-    """COLMAP puts the first pixel's centre at (0.5, 0.5)."""
-    if model not in MODELS:
-        raise ValueError(UNSUPPORTED.format(model))
-    if model in ("SIMPLE_PINHOLE", "SIMPLE_RADIAL", "RADIAL"):
-        values = [values[0], *values]
-    fx, fy, cx, cy, *distortion = [*values, 0.0, 0.0, 0.0, 0.0][:8]
-    if not (min(fx, fy, width, height) > 0 and np.isfinite(values).all()):
-        raise ValueError("a camera's focal length or size is not positive")
-    lens: Any = "fisheye" if model == "OPENCV_FISHEYE" else "opencv" if any(distortion) else "pinhole"
-    return Camera(fx, fy, cx - 0.5, cy - 0.5, width, height, lens, tuple(distortion))
+MAX_FOCAL_LENGTH = 1e6  # pixels
+LENS_TERMS: dict[Lens, tuple[str, ...]] = {
+    "opencv": ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6"),
+    "brown": ("k1", "k2", "p1", "p2", "k3", "k4"),
+    "fisheye": ("k1", "k2", "k3", "k4"),
+}
 
 
 def camera_from(matrix: Array, size: tuple[int, int], source: object) -> Camera:
-    """Refuses a matrix made for another image size, which exporters leave behind when they resize."""
-    fx, fy, cx, cy = (float(matrix[place]) for place in ((0, 0), (1, 1), (0, 2), (1, 2)))
-    centred = all(abs(centre / side - 0.5) <= MAX_OFF_CENTRE for centre, side in zip((cx, cy), size, strict=True))
-    if not (centred and 0 < fx < 1e6 and 0 < fy < 1e6):
+    fx, fy = float(matrix[0, 0]), float(matrix[1, 1])
+    cx, cy = float(matrix[0, 2]), float(matrix[1, 2])
+    camera = Camera(fx, fy, cx, cy, *size)
+    require_fit(camera, source)
+    return camera
+
+
+def require_fit(camera: Camera, source: object) -> None:
+    """Refuses intrinsics made for another image size, which exporters leave behind when they resize."""
+    offsets = camera.cx / camera.width - 0.5, camera.cy / camera.height - 0.5
+    is_centred = all(abs(offset) <= MAX_OFF_CENTRE for offset in offsets)
+    if not (is_centred and 0 < camera.fx < MAX_FOCAL_LENGTH and 0 < camera.fy < MAX_FOCAL_LENGTH):
         raise InputError(
-            f"The intrinsics of {source} (focal length {fx:.0f}, centre {cx:.0f}, {cy:.0f}) do not fit its "
-            f"{size[0]}x{size[1]} image. If the images were resized, scale the intrinsics by the same factors."
+            f"The intrinsics of {source} (focal length {camera.fx:.0f}, centre {camera.cx:.0f}, {camera.cy:.0f}) do "
+            f"not fit its {camera.width}x{camera.height} image. If the images were resized, scale the intrinsics by "
+            "the same factors."
         )
-    return Camera(fx, fy, cx, cy, *size)
+
+
+def lens_camera(lens: Lens, size: tuple[int, int], values: Mapping[str, float]) -> Camera:
+    """`values` has fx, fy, cx, cy and any of the lens's terms. They put the first pixel's centre at (0.5, 0.5)."""
+    fx, fy, cx, cy = (float(values[name]) for name in ("fx", "fy", "cx", "cy"))
+    terms = tuple(float(values.get(name, 0)) for name in LENS_TERMS[lens])
+    if not (min(fx, fy, *size) > 0 and np.isfinite([fx, fy, cx, cy, *terms]).all()):
+        raise ValueError("a camera's focal length or size is not positive")
+    if lens != "fisheye" and not any(terms[4:]):  # the other lenses differ only in their higher terms
+        lens = "opencv" if any(terms) else "pinhole"
+        terms = terms[:4]
+    return Camera(fx, fy, cx - 0.5, cy - 0.5, *size, lens, terms)
+
+
+def unsupported(model: object) -> ValueError:
+    return ValueError(f"the camera model {model} is not supported; undistort with COLMAP's image_undistorter")

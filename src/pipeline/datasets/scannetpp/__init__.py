@@ -1,16 +1,16 @@
 """ScanNet++ as downloaded, with its top 100 classes."""
 
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 
 from pipeline.datasets.base import Dataset, SceneFiles
+from pipeline.datasets.captures.base import Capture
 from pipeline.datasets.formats.segments import read_groups
 from pipeline.datasets.formats.text import fold, read_integers, read_list, read_table
 from pipeline.datasets.label_sets import benchmark_labels
-from pipeline.datasets.scannetpp.dslr import Dslr
-from pipeline.datasets.scannetpp.iphone import Iphone
 from pipeline.datasets.scans.ply import read_ply
 from pipeline.errors import InputError
 from pipeline.records import Array
@@ -20,7 +20,9 @@ from pipeline.records.views import Frame
 
 OFFICIAL_LISTS = {"train": "nvs_sem_train.txt", "val": "nvs_sem_val.txt", "test": "sem_test.txt"}
 OFFICIAL_HELD_OUT = 50  # scenes in each of val and test; the lists themselves come only with the download
-SLOTS = 3
+SLOTS = 3  # labels that a vertex can have
+# The module and the reader for each choice of `images`, best first. Cache keys count only the chosen one.
+CAMERAS = {"dslr_undistorted": ("dslr", "UndistortedDslr"), "dslr": ("dslr", "Dslr"), "iphone": ("iphone", "Iphone")}
 MASK = "mesh_aligned_0.05_mask.txt"
 
 
@@ -49,36 +51,42 @@ class Reader(Dataset):
         return scenes if len(scenes) >= OFFICIAL_HELD_OUT else None
 
     def files(self, scene: str) -> SceneFiles:
-        scans, camera = self.root / "data" / scene / "scans", self._camera(scene)
-        truth = [scans / "segments.json", scans / "segments_anno.json", self._metadata / "map_benchmark.csv"]
-        truth += scans.glob(MASK)
-        return SceneFiles([scans / "mesh_aligned_0.05.ply"], truth, camera.files() if camera else None)
+        capture = self._capture(scene)
+        return SceneFiles([self._mesh(scene)], self._truth_files(scene), capture.files if capture else None)
+
+    def parsers(self, scene: str, part: str) -> list[str]:
+        capture = self._capture(scene) if part == "frames" else None
+        return [capture.parser] if capture else []
 
     def scan(self, scene: str) -> Scan:
-        return read_ply(self.files(scene).scan[0]).as_stored()
+        return read_ply(self._mesh(scene)).as_stored()
 
     def truth(self, scene: str, labels: LabelSet, vertices: int) -> Truth:
         """As the toolkit does it: three labels per vertex in file order, of which the smallest object's is the one."""
-        segments, annotation, mapping, *_ = self.files(scene).truth
+        segments, annotation, mapping, *_ = self._truth_files(scene)
         index = {fold(name): place for place, name in enumerate(labels.names)}
         rows = read_table(mapping, ["class", "semantic_map_to"])  # an empty target keeps the name, and "None" drops it
         label_of = {fold(name): index.get(fold(target or name), NO_LABEL) for name, target in rows}
 
-        accepted, owner = np.full((vertices, SLOTS), NO_LABEL, np.int32), np.zeros((vertices, SLOTS), np.int32)
-        size, filled = np.full((vertices, SLOTS), vertices + 1), np.zeros(vertices, np.int64)
-        for position, (name, members) in enumerate(read_groups(segments, annotation, vertices)):
+        accepted = np.full((vertices, SLOTS), NO_LABEL, np.int32)
+        instance = np.zeros((vertices, SLOTS), np.int32)
+        object_size = np.full((vertices, SLOTS), vertices + 1)
+        filled = np.zeros(vertices, np.int64)
+        # The toolkit numbers objects from 0, which also means none: so its first object is never scored.
+        for number, (name, members) in enumerate(read_groups(segments, annotation, vertices)):
             if label_of.get(name, NO_LABEL) != NO_LABEL:
                 members = members[filled[members] < SLOTS]
                 slot = members, filled[members]
-                # The toolkit numbers objects from 0, which also means none: so its first object is never scored.
-                accepted[slot], owner[slot], size[slot] = label_of[name], position, len(members)
+                accepted[slot] = label_of[name]
+                instance[slot] = number
+                object_size[slot] = len(members)
                 filled[members] += 1
-        smallest = np.arange(vertices), size.argmin(1)
-        return Truth(accepted[smallest], owner[smallest], accepted, scored_vertices(self.root, scene, vertices))
+        smallest = np.arange(vertices), object_size.argmin(1)
+        return Truth(accepted[smallest], instance[smallest], accepted, scored_vertices(self.root, scene, vertices))
 
     def frames(self, scene: str) -> list[Frame]:
-        camera = self._camera(scene)
-        return camera.frames() if camera else []
+        capture = self._capture(scene)
+        return capture.frames() if capture else []
 
     @cached_property
     def _metadata(self) -> Path:
@@ -87,23 +95,29 @@ class Reader(Dataset):
     def _own_list(self, name: str) -> list[str]:
         return read_list(self._metadata / name, by_position=True) if (self._metadata / name).is_file() else []
 
-    def _camera(self, scene: str) -> Dslr | Iphone | None:
-        folder, wanted = self.root / "data" / scene, self.settings.images
-        cameras: dict[str, Dslr | Iphone] = {
-            "dslr_undistorted": Dslr(folder / "dslr", undistorted=True),
-            "dslr": Dslr(folder / "dslr", undistorted=False),
-            "iphone": Iphone(folder / "iphone"),
-        }
-        if wanted == "auto":
-            return next((camera for camera in cameras.values() if camera.files()), None)
-        if not cameras[wanted].files():
+    def _mesh(self, scene: str) -> Path:
+        return self.root / "data" / scene / "scans" / "mesh_aligned_0.05.ply"
+
+    def _truth_files(self, scene: str) -> list[Path]:
+        scans = self._mesh(scene).parent
+        mapping = self._metadata / "map_benchmark.csv"
+        return [scans / "segments.json", scans / "segments_anno.json", mapping, *scans.glob(MASK)]
+
+    def _capture(self, scene: str) -> Capture | None:
+        folder = self.root / "data" / scene
+        wanted = self.settings.images
+        for module, reader in CAMERAS.values() if wanted == "auto" else [CAMERAS[wanted]]:
+            if capture := getattr(import_module(f"{__name__}.{module}"), reader).find(folder / module):
+                return capture
+        if wanted != "auto":
             raise InputError(f"{folder} has no posed {wanted} images. Download them, or change the dataset's `images`.")
-        return cameras[wanted]
+        return None
 
 
 def scored_vertices(root: Path, scene: str, vertices: int) -> Array:
     """False for the vertices that the scene's mask file leaves out of scoring."""
-    scored, folder = np.ones(vertices, bool), root / "data" / scene / "scans"
+    scored = np.ones(vertices, bool)
+    folder = root / "data" / scene / "scans"
     if not folder.is_dir():
         raise InputError(f"{folder} does not exist. Name the root of the ScanNet++ download.")
     for path in folder.glob(MASK):
