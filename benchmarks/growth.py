@@ -54,16 +54,17 @@ def stages(_: str, folder: Path) -> dict[str, float]:
     from pipeline.geometry.blocks import make_blocks
     from pipeline.geometry.normals import estimate_normals
     from pipeline.geometry.sampling import sample_points
-    from pipeline.inference.grouping import group_objects
     from pipeline.inference.scene import Scene
-    from pipeline.inference.voting import Votes, vote
+    from pipeline.inference.voting import vote
+    from pipeline.instances.base import DecoderInputs, Votes, flatten
+    from pipeline.instances.offsets.decoder import Decoder
     from pipeline.lifting.alignment import Aligner
     from pipeline.lifting.catalogue import ENCODERS
     from pipeline.lifting.encoders import Encoder
     from pipeline.lifting.projection import link_points
     from pipeline.lifting.recorded import select_recorded
-    from pipeline.models import build_model
     from pipeline.models.losses import Criterion
+    from pipeline.models.segmentor import Segmentor
     from pipeline.records.predictions import Prediction
     from pipeline.report.experiment import scored_scene
     from pipeline.scoring.scorer import Scorer
@@ -94,8 +95,8 @@ def stages(_: str, folder: Path) -> dict[str, float]:
         scene = Scene(
             points, normals, links, timed(f"make_blocks {name}", make_blocks, points.xyz, e.blocks), maps, truth=truth
         )
-        network = build_model(e.model, len(CLASSES), maps.features.shape[3])
-        criterion = Criterion(e.losses, torch.ones(len(CLASSES)), torch.tensor(labels.has_objects), e.model.voxel_size)
+        network = Segmentor(e.model, e.instance_method, len(CLASSES), maps.features.shape[3])
+        criterion = Criterion(network, e.losses, torch.ones(len(CLASSES)), torch.tensor(labels.has_objects))
         learner, block = (
             Learner(network, criterion, e.training, 10, backend),
             scene.blocks.members[scene.blocks.span(0)],
@@ -103,9 +104,9 @@ def stages(_: str, folder: Path) -> dict[str, float]:
         for step in 0, 1:
             timed(
                 f"train step {name}",
-                lambda step=step: learner.step(step, [scene.sample(block[: e.model.block_points])]),
+                lambda step=step: learner.step(step, [scene.sample(block[: e.model.inputs.max_points])]),
             )
-        timed(f"predict {name}", vote, network.for_inference(backend), scene, backend, e.model.block_points)
+        timed(f"predict {name}", vote, network.for_inference(backend), scene, e.model.inputs, backend)
         return scene, e
 
     scan = timed("ingest", dataset.scan, "scan")
@@ -117,12 +118,13 @@ def stages(_: str, folder: Path) -> dict[str, float]:
     count, ranked = len(scan.xyz), np.repeat(truth.label[:, None], 3, 1)
     exact = [scene.targets["offset"], rng.normal(size=(1000, 8))[truth.instance], truth.instance[:, None] > 0]
     cues = (np.hstack(exact) + rng.normal(0, 0.03, (count, 12))).astype(np.float32)
-    votes = Votes(ranked, np.tile(np.float32([1, 0, 0]), (count, 1)), cues, np.zeros(count, np.int32))
+    votes = Votes(ranked, np.tile(np.float32([1, 0, 0]), (count, 1)))
+    decoder = Decoder(DecoderInputs(scene.xyz, np.array(labels.has_objects), 0.02, settings.grouping, threads=2))
+    decoder.offset, decoder.embedding, decoder.objectness = cues[:, :3], cues[:, 3:11], cues[:, 11]
     for _ in "warm", "timed":
-        found = timed(
-            "group", group_objects, scene.xyz, votes, np.array(labels.has_objects), settings.grouping, 0.02, 2
-        )
-    prediction = Prediction(ranked, np.ones(count, np.float32), found.instance, found.label, found.score)
+        instance, masks = timed("group", lambda: flatten(decoder.decode(votes), count))
+    label, score = np.int32([mask.label for mask in masks]), np.float32([mask.score for mask in masks])
+    prediction = Prediction(ranked, np.ones(count, np.float32), instance, label, score)
     timed("evaluate", Scorer(labels).add, truth, prediction)
     timed("report", scored_scene, "scan", scene.points, scene.links, truth, prediction, labels)
     return times

@@ -9,7 +9,7 @@ from torch import Tensor
 from benchmarks.scene import Room
 from benchmarks.timing import Result, checked_error, race, seconds
 from pipeline.devices import Backend
-from pipeline.models.crse.tokens import Level, tokenize
+from pipeline.models.backbones.crse.tokens import Level, tokenize
 from pipeline.ops import attention as attention_ops
 from pipeline.ops import edge_conv as edge_ops
 from pipeline.ops import sparse_conv as conv_ops
@@ -77,5 +77,8 @@ def _checked_race(
         "error_fp32": checked_error(step(ours, torch.float32)(), wanted, 5e-3),
         "error": checked_error(step(ours, backend.dtype)(), wanted, low_limit),
     }
-    ours_at, baseline_at = (lambda each, form=form: seconds(step(form, each.dtype)) for form in (ours, baseline))
-    return race(ours_at, baseline_at, backend, **errors)
+
+    def timed(form: Callable[..., Tensor], each: Backend) -> float:
+        return seconds(step(form, each.dtype))
+
+    return race(partial(timed, ours), partial(timed, baseline), backend, **errors)

@@ -12,11 +12,12 @@ import torch
 from benchmarks.scene import MAP_SHAPE, Room
 from benchmarks.timing import Result, checked_error, race, seconds
 from pipeline.devices import Backend
-from pipeline.models import build_model
-from pipeline.models.base import pinned
+from pipeline.models.batching import pinned
 from pipeline.models.losses import Criterion
+from pipeline.models.segmentor import Segmentor
 from pipeline.ops.edge_conv import edge_conv_reference
 from pipeline.ops.lift import DeviceLinks, lift_points
+from pipeline.ops.voxels import Groups
 from pipeline.records.samples import Sample
 from pipeline.records.views import Links
 from pipeline.settings.models import CrseSettings, GacnetSettings, LossSettings, TrainingSettings
@@ -53,26 +54,35 @@ def train_memory(room: Room, backend: Backend) -> Result:
 
 def gacnet_step(room: Room, backend: Backend) -> Result:
     """Sixteen blocks with the frozen RGB branch, against textbook EdgeConv and its `topk` search."""
-    whole, rng = room.sample, np.random.default_rng(0)
-    maps, samples = rng.normal(0, 0.04, (len(room.views), *GACNET_MAPS)).astype(np.float16), []
-    for centre in rng.choice(whole.xyz, 16):
-        rows = rng.choice(np.argsort(np.abs(whole.xyz - centre).max(1))[:8192], 1024, replace=False)
-        block = whole.at(rows)
-        first = block.links.first[seen := block.links.count > 0]
-        links = Links(seen.astype(np.uint16), block.links.view[first], block.links.uv[first])
-        samples.append(replace(block, links=links, maps=maps))
+    samples = _gacnet_blocks(room)
 
     def step(plain: bool, each: Backend) -> float:
         torch.manual_seed(0)
-        network = build_model(GacnetSettings(rgb="maps"), CLASSES, GACNET_MAPS[2])
+        network = Segmentor(GacnetSettings(rgb="maps"), "components", CLASSES, GACNET_MAPS[2])
         learner = _learner(network, LossSettings(lovasz=0, prototype=0.5, frequency_weights=True), each)
         with ExitStack() as stack:
             if plain:
                 textbook = {"edge_conv": edge_conv_reference, "nearest_neighbours": _textbook_neighbours}
-                stack.enter_context(patch.multiple("pipeline.models.gacnet", **textbook))
+                stack.enter_context(patch.multiple("pipeline.models.backbones.gacnet", **textbook))
             return seconds(lambda: learner.step(0, samples), 3)
 
     return race(partial(step, False), partial(step, True), backend)
+
+
+def _gacnet_blocks(room: Room) -> list[Sample]:
+    """Each point keeps its first view alone, as under `pooling: central`."""
+    whole = room.sample
+    rng = np.random.default_rng(0)
+    maps = rng.normal(0, 0.04, (len(room.views), *GACNET_MAPS)).astype(np.float16)
+    samples = []
+    for centre in rng.choice(whole.xyz, 16):
+        cube = np.argsort(np.abs(whole.xyz - centre).max(1))[:8192]
+        block = whole.at(rng.choice(cube, 1024, replace=False))
+        seen = block.links.count > 0
+        first = block.links.first[seen]
+        links = Links(seen.astype(np.uint16), block.links.view[first], block.links.uv[first])
+        samples.append(replace(block, links=links, maps=maps))
+    return samples
 
 
 @torch.no_grad()
@@ -83,34 +93,34 @@ def _textbook_neighbours(x: torch.Tensor, sizes: list[int], k: int) -> torch.Ten
 
 
 @contextmanager
-def _transformer(
-    room: Room, backend: Backend, plain: bool, rooms: int
-) -> Iterator[tuple[torch.nn.Module, list[Sample]]]:
+def _transformer(room: Room, backend: Backend, plain: bool, rooms: int) -> Iterator[tuple[Segmentor, list[Sample]]]:
     """The plain form's samples hold a cached feature for each point where ours hold the maps."""
     torch.manual_seed(0)
-    network = build_model(CrseSettings(attention="materialised" if plain else "streaming"), CLASSES, MAP_SHAPE[2])
+    settings = CrseSettings(attention="materialised" if plain else "streaming")
+    network = Segmentor(settings, "offsets", CLASSES, MAP_SHAPE[2])
     sample = room.sample
     with ExitStack() as stack:
         if plain:
             features = lift_points(torch.as_tensor(sample.maps), DeviceLinks.of(sample.links, "cpu"), torch.float16)
             sample = replace(sample, maps=features.numpy())
-            stack.enter_context(patch("pipeline.models.crse.tokens.lift_to_voxels", _mean_of_point_features))
-        yield (
-            network,
-            [pinned(sample) if backend.device.type == "cuda" else sample] * rooms,
-        )  # as the loader hands them over
+            stack.enter_context(patch("pipeline.models.backbones.crse.tokens.lift_to_voxels", _mean_of_point_features))
+        if backend.device.type == "cuda":
+            sample = pinned(sample)  # as the loader hands it over
+        yield network, [sample] * rooms
 
 
-def _mean_of_point_features(samples, grid, points, dtype):
-    device = grid.coords.device
+def _mean_of_point_features(
+    samples: list[Sample], sizes: list[int], points: Groups, dtype: torch.dtype
+) -> torch.Tensor:
+    device = points.index.device
     features = torch.cat([torch.as_tensor(each.maps).to(device, non_blocking=True).to(dtype) for each in samples])
     seen = torch.cat([torch.as_tensor(each.links.count > 0, device=device) for each in samples]).to(dtype)
     sums = torch.nn.functional.embedding_bag(points.order, features, points.start[:-1], mode="sum")
     return sums.div_(points.sum(seen).clamp(min=1)[:, None])
 
 
-def _learner(network: torch.nn.Module, losses: LossSettings, backend: Backend) -> Learner:
-    criterion = Criterion(losses, torch.full((CLASSES,), 1000), torch.arange(CLASSES) > 1, 0.02)
+def _learner(network: Segmentor, losses: LossSettings, backend: Backend) -> Learner:
+    criterion = Criterion(network, losses, torch.full((CLASSES,), 1000), torch.arange(CLASSES) > 1)
     return Learner(network, criterion, TrainingSettings(), 1000, backend)
 
 

@@ -38,11 +38,19 @@ class Room:
     @cached_property
     def sample(self) -> Sample:
         """The whole room. Its patch maps are random, with ViT-L/14's shape: time and size do not depend on values."""
-        xyz, label = self.scan.xyz, self.label
+        xyz = self.scan.xyz
         maps = torch.nn.functional.normalize(torch.randn(len(self.views), *MAP_SHAPE), dim=3).half().numpy()
         links = link_points(xyz, self.views, ProjectionSettings())
-        rgb, normal = self.scan.rgb.astype(np.float32) / 255, np.zeros_like(xyz)
-        return Sample(xyz, rgb, normal, links, maps, None, label, self.instance, xyz.mean(0) - xyz)
+        return Sample(
+            xyz=xyz,
+            rgb=self.scan.rgb.astype(np.float32) / 255,
+            normal=np.zeros_like(xyz),
+            links=links,
+            maps=maps,
+            label=self.label,
+            instance=self.instance,
+            offset=xyz.mean(0) - xyz,
+        )
 
     def __str__(self) -> str:
         voxels = len(np.unique(_cells(self.scan.xyz), axis=0))

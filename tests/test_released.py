@@ -13,17 +13,18 @@ from typer.testing import CliRunner
 from pipeline.api import query, segment
 from pipeline.cli import app
 from pipeline.devices import choose_backend
-from pipeline.inference.card import HISTORY, read_card
+from pipeline.inference.card import read_card
 from pipeline.lifting.images import open_image
-from pipeline.models import build_model
+from pipeline.models.segmentor import Segmentor
 from pipeline.records.labels import Truth
 from pipeline.records.scans import Blocks, Normals, Points, Scan
 from pipeline.records.views import Links, PatchMaps
 from pipeline.scoring.scorer import Scorer
 from pipeline.settings.config import load_config, read_config_files
 from pipeline.store.artifacts import load, load_prediction, load_views, notes_if_whole
+from pipeline.store.layout import HISTORY
 from pipeline.store.tables import read_table
-from pipeline.training.fine_tuning import adopt_weights
+from pipeline.training.fine_tuning import StartingModel
 
 MODELS = "small", "small_plus", "small_gacnet"
 SAME_LABELS = 0.99  # of the vertices; the rest is left to rounding
@@ -69,8 +70,8 @@ def test_a_model_can_be_fine_tuned_under_other_classes(released, name):
     folder = released / "models" / name
     card = read_card(folder)
     labels = replace(card.labels, names=["piano", "floor", "wall"], ids=[0, 1, 2], has_objects=[True, False, False])
-    network = build_model(card.experiment.backbone, len(labels.names), card.map_channels)
-    adopt_weights(network, labels, folder)
+    network = Segmentor(card.experiment.backbone, card.experiment.instance_method, len(labels.names), card.map_channels)
+    StartingModel(folder).copy_into(network, labels)
 
     # By value, as the weights' names are free to change.
     stored = list(load_file(folder / "weights.safetensors").values())

@@ -8,14 +8,14 @@ from support.tensors import error, random_sample
 
 from pipeline.devices import choose_backend
 from pipeline.errors import InputError
-from pipeline.models import build_model
-from pipeline.models.crse.tokens import tokenize
-from pipeline.models.gacnet import CrossModalAttention
+from pipeline.models.backbones.crse.tokens import tokenize
+from pipeline.models.backbones.gacnet import CrossModalAttention
 from pipeline.models.losses import Criterion
+from pipeline.models.segmentor import Segmentor
 from pipeline.ops import kernels
 from pipeline.ops.lift import DeviceLinks, lift_points
 from pipeline.records.views import Links
-from pipeline.settings.models import CrseSettings, GacnetSettings, LossSettings
+from pipeline.settings.models import INSTANCE_METHODS, CrseSettings, GacnetSettings, LossSettings
 
 CRSE = CrseSettings(depths=(2, 2), channels=(16, 32), heads=(2, 4), strides=(3,), window_edges=(5, 7), drop_path=0)
 GACNET = GacnetSettings(channels=(16, 32), width=32, rgb="maps", dropout=0)
@@ -37,25 +37,31 @@ VARIANTS = {
 both_models = pytest.mark.parametrize("settings", [CRSE, GACNET], ids=["crse", "gacnet"])
 
 
-def network(settings):
+def network(settings, method="offsets"):
     torch.manual_seed(0)
-    return build_model(settings, 4, 32)
+    return Segmentor(settings, method, 4, 32)
 
 
-def criterion():
-    return Criterion(EVERY_LOSS, torch.tensor([5, 50, 500, 5000]), torch.tensor([False, True, True, True]), 0.02)
+def criterion(model):
+    counts = torch.tensor([5, 50, 500, 5000])
+    return Criterion(model, EVERY_LOSS, counts, torch.tensor([False, True, True, True])).to(model.backbone.device)
 
 
 def gradients(model):
     output = model(SAMPLES)
-    sum(criterion().to(model.device)(output, SAMPLES).values()).backward()
+    sum(criterion(model)(output, SAMPLES).values()).backward()
     return output.logits, torch.cat([p.grad.flatten() for p in model.parameters() if p.grad is not None])
+
+
+def by_point(output):
+    return output.logits[output.features.token]
 
 
 @both_models
 def test_both_models_learn_under_every_loss_in_the_default_precision(settings):
     backend = choose_backend()
-    model, losses = network(settings).to(backend.device), criterion().to(backend.device)
+    model = network(settings).to(backend.device)
+    losses = criterion(model)
     optimiser = torch.optim.AdamW(model.parameters(), 0.01)
     for _ in range(50):
         with backend.autocast():
@@ -65,15 +71,84 @@ def test_both_models_learn_under_every_loss_in_the_default_precision(settings):
         optimiser.step()
     with backend.autocast(), torch.no_grad():
         output = model.eval()(SAMPLES[:1])
-    assert (output.logits.argmax(1)[output.token].cpu().numpy() == SAMPLES[0].label).mean() > 0.9
+    assert (by_point(output).argmax(1).cpu().numpy() == SAMPLES[0].label).mean() > 0.9
+
+
+@pytest.mark.parametrize("method", INSTANCE_METHODS)
+@pytest.mark.parametrize("head", ["linear", "mlp", "context"])
+@both_models
+def test_any_backbone_trains_with_any_heads(settings, head, method):
+    model = network(replace(settings, semantic_head=head), method)
+    losses = criterion(model)
+    terms = losses(model(SAMPLES), SAMPLES)
+    sum(terms.values()).backward()
+    assert set(terms) == set(losses.names) and ("offset" in terms) == (method == "offsets")
+    assert all(weight.grad.isfinite().all() for weight in model.parameters())
+    assert all(weight.grad.any() for weight in [*model.instance_head.parameters(), next(model.parameters())])
+
+
+def test_image_skips_leave_the_other_initial_weights_as_they_were():
+    with_skips = network(replace(CRSE, image_skips=True)).state_dict()
+    without = network(CRSE).state_dict()
+    assert without.keys() < with_skips.keys() and all(with_skips[name].equal(without[name]) for name in without)
+
+
+def logits_after_two_steps(settings, base):
+    """From the base's weights wherever they fit. The forms of the coefficient start alike, and differ as they learn."""
+    model = network(settings)
+    shapes = {name: value.shape for name, value in model.state_dict().items()}
+    shared = network(base).state_dict().items()
+    model.load_state_dict(
+        {name: value for name, value in shared if shapes.get(name) == value.shape and "coefficient" not in name},
+        strict=False,
+    )
+    optimiser = torch.optim.Adam(model.parameters(), 0.03)
+    for _ in range(2):
+        optimiser.zero_grad()
+        assert gradients(model)[1].isfinite().all()
+        optimiser.step()
+    return by_point(model(SAMPLES))
 
 
 @pytest.mark.parametrize("name", VARIANTS)
-def test_each_ablation_changes_the_output_and_trains(name):
-    logits, gradient = gradients(network(VARIANTS[name]))
-    base_logits, base_gradient = gradients(network(CRSE if VARIANTS[name].name == "crse" else GACNET))
-    assert gradient.isfinite().all()
-    assert gradient.shape != base_gradient.shape or error(logits, base_logits) > 1e-5
+def test_each_ablation_trains_and_changes_the_output(name):
+    base = CRSE if VARIANTS[name].name == "crse" else GACNET
+    assert error(logits_after_two_steps(VARIANTS[name], base), logits_after_two_steps(base, base)) > 1e-4
+
+
+@both_models
+def test_without_an_ablation_that_output_repeats(settings):
+    assert error(*(logits_after_two_steps(settings, settings) for _ in range(2))) < 1e-6
+
+
+NO_IMAGE_INPUT = replace(CRSE, image_input=False)
+
+
+@pytest.mark.parametrize(
+    ("column", "reads", "ignores"),
+    [
+        ("normal", VARIANTS["normals"], CRSE),
+        *(
+            ("maps", reads, replace(NO_IMAGE_INPUT, residual="none"))
+            for reads in (
+                VARIANTS["residual=none"],
+                replace(VARIANTS["full width"], residual="none"),
+                replace(NO_IMAGE_INPUT, residual="none", image_skips=True),
+                *(replace(NO_IMAGE_INPUT, residual=form) for form in ("cosine", "l2", "mlp", "coupled")),
+            )
+        ),
+        ("maps", GACNET, VARIANTS["no rgb"]),
+        ("maps", VARIANTS["concat"], VARIANTS["patches"]),
+        ("patches", VARIANTS["patches"], GACNET),
+    ],
+)
+def test_an_input_counts_only_where_the_settings_ask_for_it(column, reads, ignores):
+    """With the same weights on both sides, so that no difference is due to the initial ones."""
+    values = getattr(SAMPLES[0], column)
+    changed = replace(SAMPLES[0], **{column: np.roll(values, 1, 1)})
+    for settings, counts in (reads, True), (ignores, False):
+        model = network(settings)
+        assert (error(model([changed]).logits, model(SAMPLES[:1]).logits) > 1e-5) == counts
 
 
 def test_streaming_and_materialised_networks_agree():
@@ -101,13 +176,14 @@ def test_the_gpu_agrees_with_the_cpu(settings):
 def test_a_sample_does_not_depend_on_the_rest_of_its_batch(settings):
     model, tiny = network(settings).eval(), random_sample(2, points=3)
     alone, together = model(SAMPLES[1:]), model([tiny, *SAMPLES])
-    assert error(together.logits[together.token[-300:]], alone.logits[alone.token]) < 1e-4
+    assert error(by_point(together)[-300:], by_point(alone)) < 1e-4
 
 
 @both_models
 def test_a_batch_that_no_view_sees_still_trains(settings):
     blind = replace(SAMPLES[0], links=Links(np.zeros(600, np.uint16), np.zeros(0, np.uint16), np.zeros((0, 2), "u2")))
-    assert sum(criterion()(network(settings)([blind]), [blind]).values()).isfinite()
+    model = network(settings)
+    assert sum(criterion(model)(model([blind]), [blind]).values()).isfinite()
 
 
 def test_a_voxel_carries_the_mean_feature_of_its_seen_points():

@@ -31,3 +31,33 @@ def test_words_take_the_encoder_that_is_named_with_them():
 def test_words_have_no_weights_to_start_from():
     with pytest.raises(InputError, match="has no weights"):
         resolved(model={"name": "words"}, start_from="results/demo/model")
+
+
+def test_each_model_has_its_papers_instance_method_unless_another_is_named():
+    assert [resolved(extends=name).instance_method for name in ("scannet", "plus")] == ["offsets", "offsets"]
+    assert resolved(extends="scannetpp").instance_method == "components"
+    assert resolved(extends="scannet", grouping={"method": "components"}).instance_method == "components"
+    assert (
+        resolved(extends="scannetpp", grouping={"method": "offsets", "scores": "learned"}).instance_method == "offsets"
+    )
+
+
+@pytest.mark.parametrize(
+    ("overlay", "words"),
+    [
+        ({"grouping": {"method": "boxes"}}, "not one of: offsets, components"),
+        ({"extends": "plus", "model": {"name": "gacnet"}}, "`components` has no learned scores"),
+    ],
+)
+def test_a_method_that_cannot_work_is_refused(overlay, words):
+    with pytest.raises(InputError, match=words):
+        resolved(**overlay)
+
+
+def test_training_depends_on_a_methods_head_and_prediction_also_on_its_decoder():
+    crse = resolved(extends="scannet")
+    gacnet = resolved(extends="scannetpp")
+    assert crse.training_modules == ("pipeline.models.backbones.crse", "pipeline.instances.offsets.head")
+    assert crse.model_modules == (*crse.training_modules, "pipeline.instances.offsets.decoder")
+    assert gacnet.training_modules == ("pipeline.models.backbones.gacnet",)
+    assert gacnet.model_modules == (*gacnet.training_modules, "pipeline.instances.components")

@@ -8,6 +8,7 @@ import yaml
 from pipeline.errors import InputError
 from pipeline.settings.base import Section
 from pipeline.settings.config import load_config
+from pipeline.settings.models import BACKBONES
 
 ROOT = Path(__file__).parents[2]
 SHIPPED = yaml.safe_load((ROOT / "config/config.yaml").read_text())
@@ -99,7 +100,7 @@ def test_every_setting_is_documented():
     page = (ROOT / "docs/configuration.md").read_text()
     names = {
         field.name
-        for kind in Section.__subclasses__()
+        for kind in (*Section.__subclasses__(), *BACKBONES.values())
         if isinstance(kind, type) and is_dataclass(kind)
         for field in fields(kind)
     }

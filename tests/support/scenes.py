@@ -18,6 +18,7 @@ ROOM_LABELS = LabelSet("rooms", CLASSES, list(range(14)), [False, False, *[True]
 def prepare(folder, scan, truth, views, blocks):
     points = sample_points(scan, SamplingSettings(), 0)
     records = {
+        "scan": scan,
         "points": points,
         "truth": truth,
         "views": views,

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from pipeline.models.base import Features, Output
 from pipeline.ops.voxels import Grid
 from pipeline.ops.windows import BINS, SIGNALS, Cut, partition
 from pipeline.records.samples import Sample
@@ -62,3 +63,8 @@ def random_sample(seed, points=600, classes=4, channels=32):
         instance=label + 1,
         offset=centre - xyz,
     )
+
+
+def output_by_point(logits, cues=None):
+    """What a network gives whose tokens are the points of one sample."""
+    return Output(Features(logits, torch.arange(len(logits)), [len(logits)]), logits, cues)

@@ -12,8 +12,9 @@ from pipeline.records.samples import Sample
 from pipeline.records.views import Links
 from pipeline.settings.models import CrseSettings, GacnetSettings, TrainingSettings
 from pipeline.settings.preparation import BlockSettings
-from pipeline.training.batches import Batches, SceneCache
+from pipeline.training.batches import Batches
 from pipeline.training.composition import overlaid, pasted
+from pipeline.training.scene_cache import SceneCache
 
 CRSE = CrseSettings(voxel_size=0.1)
 EVERYTHING = {"mix": 0.5, "elastic": 1, "paste": 3, "view_dropout": 0.5}
@@ -32,7 +33,7 @@ def paths(tmp_path_factory):
 
 
 def batches(paths, model=CRSE, **settings):
-    return Batches(SceneCache(paths, model.cut_size, 1e9), ROOM_LABELS, model, TrainingSettings(**settings))
+    return Batches(SceneCache(paths, model.inputs.patch_size, 1e9), ROOM_LABELS, model, TrainingSettings(**settings))
 
 
 def lifted(sample):

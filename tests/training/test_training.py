@@ -9,14 +9,15 @@ from pipeline.datasets.synthetic.rooms import generate_room
 from pipeline.devices import choose_backend
 from pipeline.errors import InputError
 from pipeline.inference.voting import vote
-from pipeline.models import build_model
 from pipeline.models.losses import Criterion
+from pipeline.models.segmentor import Segmentor
 from pipeline.settings.models import CrseSettings, GacnetSettings, LossSettings, TrainingSettings
 from pipeline.settings.preparation import BlockSettings
 from pipeline.training import preflight
-from pipeline.training.batches import Batches, SceneCache
+from pipeline.training.batches import Batches
 from pipeline.training.learner import Learner
 from pipeline.training.loop import Loop, OutOfTimeError
+from pipeline.training.scene_cache import SceneCache
 from pipeline.training.stopping import EarlyStopping
 
 MODEL = GacnetSettings(channels=(16,), width=16, rgb="maps", block_points=64)
@@ -32,10 +33,9 @@ def paths(tmp_path, room):
 def make_loop(paths, folder, settings=SHORT, validators=(), model=MODEL, micro_batch=None):
     batches = Batches(SceneCache([paths], None, 1e9), ROOM_LABELS, model, settings)
     torch.manual_seed(0)
-    criterion = Criterion(LossSettings(prototype=0.5), torch.ones(14), torch.ones(14, dtype=torch.bool), 0.02)
-    learner = Learner(
-        build_model(model, 14, 32), criterion, settings, batches.steps, choose_backend("cpu"), micro_batch
-    )
+    network = Segmentor(model, "offsets" if model is CRSE else "components", 14, 32)
+    criterion = Criterion(network, LossSettings(prototype=0.5), torch.ones(14), torch.ones(14, dtype=torch.bool))
+    learner = Learner(network, criterion, settings, batches.steps, choose_backend("cpu"), micro_batch)
     return Loop(learner, batches, validators, folder / "checkpoint.pt", 0, folder / "events")
 
 
@@ -65,9 +65,11 @@ def test_averaged_weights_are_a_plain_mean_and_then_a_moving_one(paths, tmp_path
     loop, seen = make_loop(paths, tmp_path, replace(SHORT, average=0.25)), []
     for step, samples in zip(range(4), loop.batches.from_step(0, 0), strict=False):
         loop.learner.step(step, samples)
-        seen.append(loop.learner.network.classifier.weight.detach().clone())
+        seen.append(loop.learner.network.semantic_head.classifier.weight.detach().clone())
     wanted = sum(seen[:3]) / 3 * 2 / 3 + seen[3] / 3
-    assert torch.allclose(loop.learner.result.classifier.weight, wanted, atol=1e-6) and not wanted.equal(seen[3])
+    assert torch.allclose(loop.learner.result.semantic_head.classifier.weight, wanted, atol=1e-6) and not wanted.equal(
+        seen[3]
+    )
 
 
 def test_a_step_that_is_not_finite_changes_nothing_and_many_stop_the_run(paths, tmp_path):
@@ -166,14 +168,12 @@ def test_augmented_offsets_still_meet_at_their_objects_centre(paths):
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
 def test_every_precision_trains_and_predicts(paths, precision):
-    model = CRSE
-    batches, backend = (
-        Batches(SceneCache([paths], None, 1e9), ROOM_LABELS, model, SHORT),
-        choose_backend("auto", precision),
-    )
-    criterion = Criterion(LossSettings(), torch.ones(14), torch.ones(14, dtype=torch.bool), 0.2)
-    learner = Learner(build_model(model, 14, 32), criterion, SHORT, 99, backend)
+    batches = Batches(SceneCache([paths], None, 1e9), ROOM_LABELS, CRSE, SHORT)
+    backend = choose_backend("auto", precision)
+    network = Segmentor(CRSE, "offsets", 14, 32)
+    criterion = Criterion(network, LossSettings(), torch.ones(14), torch.ones(14, dtype=torch.bool))
+    learner = Learner(network, criterion, SHORT, 99, backend)
     samples = next(batches.from_step(0, 2, pin=backend.device.type == "cuda"))
     losses = [each["total"] for step in range(12) if (each := learner.step(step, samples))]
     assert losses[-1] < losses[0]
-    assert np.isfinite(vote(learner.network.eval(), batches.scenes[0], backend, None).probability).all()
+    assert np.isfinite(vote(learner.network.eval(), batches.scenes[0], CRSE.inputs, backend).probability).all()

@@ -132,7 +132,7 @@ def test_an_edit_reruns_its_stage_onward_but_a_comment_does_not(project, tmp_pat
     for module, rules in {
         "report/experiment.html": {"report"},
         "scoring/instance.py": {"evaluate", "report"},
-        "inference/grouping.py": FROM_PREDICT,
+        "instances/selection.py": FROM_PREDICT,
         "ops/cpu/attention.py": FROM_TRAIN,
         "lifting/projection.py": {"project"} | FROM_TRAIN,
         "geometry/normals.py": {"estimate_normals", "project"} | FROM_TRAIN,

@@ -39,7 +39,7 @@ rule train:
         encoder=setting("encoder", when="model.uses_maps"),
         projection=setting("projection"),
         blocks=setting("blocks"),
-        code=chosen_code("model_modules", "stopping_modules"),
+        code=chosen_code("training_modules", "stopping_modules"),
         experiment=context("name"),
         grouping=context("grouping"),  # for the scores that are shown meanwhile
     shell:

@@ -1,61 +1,57 @@
 """A network with all that it needs to label a prepared scene."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch import nn
 
 from pipeline.devices import Backend
-from pipeline.errors import reading
+from pipeline.errors import InputError
 from pipeline.inference.card import read_card
-from pipeline.inference.grouping import group_objects, scores_by_rule
-from pipeline.inference.ranker import Ranker
 from pipeline.inference.scene import Scene
 from pipeline.inference.superpoint_voting import within_superpoints
-from pipeline.inference.turning import Turning
-from pipeline.inference.voting import vote
-from pipeline.inference.weights import read_weights
-from pipeline.models import build_model
+from pipeline.inference.voting import Network, vote
+from pipeline.inference.weights import load_network, read_weights
+from pipeline.instances.base import DecoderInputs, InstanceDecoder, Mask, Votes, flatten
+from pipeline.records import Array
 from pipeline.records.labels import LabelSet
 from pipeline.records.predictions import Prediction
 from pipeline.records.scans import Blocks, Normals, Points
 from pipeline.records.views import Links, PatchMaps, View
-from pipeline.settings.models import GroupingSettings, ModelSettings, VotingSettings
+from pipeline.settings.models import INSTANCE_METHODS, BackboneSettings, GroupingSettings, VotingSettings
 
 log = logging.getLogger(__name__)
 
-ONE_LOOK = VotingSettings()
+PLAIN_VOTING = VotingSettings()
 
 
 @dataclass(frozen=True)
 class Predictor:
-    network: nn.Module
-    settings: ModelSettings
+    network: Network
+    settings: BackboneSettings
     labels: LabelSet
     grouping: GroupingSettings
     backend: Backend
-    voting: VotingSettings = ONE_LOOK
-    ranker: Ranker | None = None
+    voting: VotingSettings = PLAIN_VOTING
+    learned_scores: Mapping[str, Array] = field(default_factory=dict)
 
     @staticmethod
     def load(
-        folder: Path, grouping: GroupingSettings, backend: Backend, voting: VotingSettings = ONE_LOOK
+        folder: Path, grouping: GroupingSettings, backend: Backend, voting: VotingSettings = PLAIN_VOTING
     ) -> "Predictor":
-        card, ranker = read_card(folder), None
-        model = card.experiment.backbone
-        network = build_model(model, len(card.labels.names), card.map_channels)
-        with reading(folder, "Its model.json was edited, and no longer fits its weights. Restore it."):
-            network.load_state_dict(read_weights(folder))
-        if grouping.scores == "learned":
-            if stored := read_weights(folder, of_ranker=True):
-                ranker = Ranker(**{name: values.numpy() for name, values in stored.items()})
-            else:
-                log.warning("The model in %s has no learned scores, so its objects are scored by rule.", folder)
-        return Predictor(network.for_inference(backend), model, card.labels, grouping, backend, voting, ranker)
+        card = read_card(folder)
+        network = load_network(folder).for_inference(backend)
+        if grouping.method != (method := card.experiment.instance_method):
+            raise InputError(
+                f"The model in {folder} was trained to find objects by {method}. "
+                f"Set grouping.method to that, or fine-tune it for {grouping.method} with `start_from`."
+            )
+        learned_scores = _learned_scores(folder) if grouping.scores == "learned" else {}
+        return Predictor(network, card.experiment.backbone, card.labels, grouping, backend, voting, learned_scores)
 
     def predict_prepared(
         self,
@@ -67,20 +63,43 @@ class Predictor:
         views: Sequence[View],
     ) -> Prediction:
         """A row for each point."""
-        return self.predict_points(Scene(points, normals, links, blocks, maps, views, cut_size=self.settings.cut_size))
+        patch_size = self.settings.inputs.patch_size
+        return self.predict_scene(Scene(points, normals, links, blocks, maps, views, patch_size=patch_size))
 
-    def predict(self, scene: Scene) -> Prediction:
-        """Each of the scan's vertices takes the result of its nearest point."""
-        return self.predict_points(scene).at(scene.points.nearest)
-
-    def predict_points(self, scene: Scene) -> Prediction:
-        voxel_size, has_objects = self.settings.voxel_size, np.array(self.labels.has_objects)
-        network = Turning(self.network, self.voting.turns) if self.voting.turns > 1 else self.network
-        votes = vote(network, scene, self.backend, self.settings.block_points)
-        if self.voting.superpoints:
-            votes = within_superpoints(votes, scene, voxel_size)
-        scorer = self.ranker.scores if self.ranker else scores_by_rule
-        objects = group_objects(
-            scene.xyz, votes, has_objects, self.grouping, voxel_size, torch.get_num_threads(), scorer
+    def predict_scene(self, scene: Scene) -> Prediction:
+        """A row for each point, so a point that lies in several masks goes to the best."""
+        votes, masks = self.segment(scene)
+        instance, objects = flatten(masks, len(scene.xyz))
+        return Prediction(
+            ranked=votes.ranked,
+            confidence=votes.probability[:, 0],
+            instance=instance,
+            object_label=np.array([mask.label for mask in objects], np.int32),
+            object_score=np.array([mask.score for mask in objects], np.float32),
         )
-        return Prediction(votes.ranked, votes.probability[:, 0], objects.instance, objects.label, objects.score)
+
+    def segment(self, scene: Scene) -> tuple[Votes, list[Mask]]:
+        """Each point's classes, and the objects as masks that may overlap."""
+        decoder = self._decoder(scene)
+        votes = vote(self.network, scene, self.settings.inputs, self.backend, self.voting.turns, decoder)
+        if self.voting.superpoints:
+            votes = within_superpoints(votes, scene, self.settings.voxel_size)
+        return votes, decoder.decode(votes)
+
+    def _decoder(self, scene: Scene) -> InstanceDecoder:
+        inputs = DecoderInputs(
+            xyz=scene.xyz,
+            has_objects=np.array(self.labels.has_objects),
+            voxel_size=self.settings.voxel_size,
+            settings=self.grouping,
+            learned_scores=self.learned_scores,
+            threads=torch.get_num_threads(),
+        )
+        return import_module(INSTANCE_METHODS[self.grouping.method].decoder).Decoder(inputs)
+
+
+def _learned_scores(folder: Path) -> dict[str, Array]:
+    stored = read_weights(folder, of_ranker=True)
+    if not stored:
+        log.warning("The model in %s has no learned scores, so its objects are scored by rule.", folder)
+    return {name: values.numpy() for name, values in stored.items()}

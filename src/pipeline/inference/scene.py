@@ -16,7 +16,10 @@ from pipeline.records.views import UV_STEPS, Links, PatchMaps, View
 from pipeline.store.artifacts import load, load_views
 
 KINDS = {"points": Points, "normals": Normals, "links": Links, "blocks": Blocks, "maps": PatchMaps, "truth": Truth}
-CUT_FROM = (640, 480)  # every image is brought to this size, so that a patch spans a like angle on any camera
+IMAGE_SIZE = (640, 480)  # pixels; every image is brought to it, so that a patch spans a like angle on any camera
+FLOOR_QUANTILE = 0.01  # of the points' heights, which is taken as height 0
+
+ScenePaths = Mapping[str, Path]  # a scene's artifacts, by kind
 
 
 class Scene:
@@ -29,20 +32,26 @@ class Scene:
         maps: PatchMaps | None = None,
         views: Sequence[View] = (),
         truth: Truth | None = None,
-        cut_size: int | None = None,
+        patch_size: int | None = None,
     ) -> None:
-        """`cut_size` is the side of each point's image patch, if one is wanted."""
-        self.points, self.normal, self.links, self.blocks = points, normals.direction, links, blocks
-        self.link_start, self.maps = links.first, maps.features if maps else None
-        self.xyz = points.xyz - np.array([0, 0, np.quantile(points.xyz[:, 2], 0.01)], np.float32)
-        self.cut_size, self.images = cut_size, _padded_images(views, cut_size) if cut_size else None
-        self.truth, self.targets = truth, _targets(truth, points.vertex, self.xyz) if truth else {}
+        """`patch_size` is the side of each point's image patch, if one is wanted."""
+        floor = np.quantile(points.xyz[:, 2], FLOOR_QUANTILE)
+        self.points = points
+        self.xyz = points.xyz - np.array([0, 0, floor], np.float32)
+        self.normal = normals.direction
+        self.links = links
+        self.link_start = links.first
+        self.blocks = blocks
+        self.maps = maps.features if maps else None
+        self.patch_size = patch_size
+        self.images = _padded_images(views, patch_size) if patch_size else None
+        self.truth = truth
+        self.targets = _targets(truth, points.vertex, self.xyz) if truth else {}
 
     @staticmethod
-    def load(paths: Mapping[str, Path], cut_size: int | None = None) -> "Scene":
-        """`paths` names the artifacts by kind."""
+    def load(paths: ScenePaths, patch_size: int | None = None) -> "Scene":
         records: dict[str, Any] = {kind: load(paths[kind], KINDS[kind]) for kind in KINDS if kind in paths}
-        return Scene(**records, views=load_views(paths["views"]) if cut_size else (), cut_size=cut_size)
+        return Scene(**records, views=load_views(paths["views"]) if patch_size else (), patch_size=patch_size)
 
     @property
     def nbytes(self) -> int:
@@ -64,18 +73,20 @@ class Scene:
 
     def _cut_patches(self, links: Links) -> Array | None:
         """Around each seen point's first link, and black for the unseen."""
-        if self.images is None or self.cut_size is None:
+        if self.images is None or self.patch_size is None:
             return None
-        seen, start, shape = links.count > 0, links.first, (self.cut_size, self.cut_size, 3)
-        column, row = (links.uv[start[seen]] / (UV_STEPS + 1) * CUT_FROM).astype(int).T
+        seen = links.count > 0
+        link = links.first[seen]
+        column, row = (links.uv[link] / (UV_STEPS + 1) * IMAGE_SIZE).astype(int).T
+        shape = self.patch_size, self.patch_size, 3
         patches = np.zeros((len(seen), *shape), np.uint8)
-        patches[seen] = sliding_window_view(self.images, shape, (1, 2, 3))[links.view[start[seen]], row, column, 0]
+        patches[seen] = sliding_window_view(self.images, shape, (1, 2, 3))[links.view[link], row, column, 0]
         return patches
 
 
-def _padded_images(views: Sequence[View], cut_size: int) -> Array:
-    images = np.stack([resized_pixels(view.image, CUT_FROM) for view in views])
-    margin = (cut_size // 2, cut_size // 2)
+def _padded_images(views: Sequence[View], patch_size: int) -> Array:
+    images = np.stack([resized_pixels(view.image, IMAGE_SIZE) for view in views])
+    margin = (patch_size // 2, patch_size // 2)
     return np.pad(images, ((0, 0), margin, margin, (0, 0)), "edge")
 
 

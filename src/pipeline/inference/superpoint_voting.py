@@ -8,7 +8,8 @@ from scipy import sparse
 from pipeline.geometry.graphs import near_pairs
 from pipeline.geometry.superpoints import find_superpoints
 from pipeline.inference.scene import Scene
-from pipeline.inference.voting import RANKS, Votes, best_ranks
+from pipeline.inference.voting import RANKS, best_ranks
+from pipeline.instances.base import Votes
 
 REACH = 3  # voxels between neighbours
 

@@ -1,99 +1,117 @@
 """Running a network over a scene's blocks, and summing the votes of those that overlap."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from pipeline.devices import Backend
+from pipeline.inference.batching import Group, prediction_batches
 from pipeline.inference.scene import Scene
+from pipeline.inference.turns import turned_copies
+from pipeline.instances.base import ForwardPass, InstanceDecoder, Voters, Votes
 from pipeline.models.base import Output
 from pipeline.records import Array
 from pipeline.records.samples import Sample
 from pipeline.records.scans import Blocks
+from pipeline.settings.models import BackboneInputs
 
-RANKS = 3
-BATCH_POINTS = 16_384  # small groups are run together up to this many points
+RANKS = 3  # classes that are kept for each point
 
-
-@dataclass(frozen=True)
-class Votes:
-    """For each of a scene's points."""
-
-    ranked: Array  # (P, RANKS) int32
-    probability: Array  # (P, RANKS) float32
-    cues: Array | None  # (P, 3 + E + 1): offset, embedding and objectness, where the network has that head
-    block: Array  # (P,) where the cues come from; embeddings compare only within a block
-    superpoint: Array | None = None  # (P,) where the points of each are to share a class and an object
+Network = Callable[[Sequence[Sample]], Output]
 
 
 @torch.inference_mode()
-def vote(network: torch.nn.Module, scene: Scene, backend: Backend, group_size: int | None) -> Votes:
-    """A point's sum is kept only until its last block has run, so memory follows the block and not the scene."""
-    count, device = len(scene.xyz), backend.device
-    ranked, probability = np.zeros((count, RANKS), np.int32), np.zeros((count, RANKS), np.float32)
-    cues, block_of = None, np.zeros(count, np.int32)
-    due = np.bincount(scene.blocks.members[scene.blocks.core], minlength=count)
-    waiting, sums = np.zeros(0, np.int32), None
-
-    for batch in _batches(scene.blocks, group_size):
-        with backend.autocast():
-            output = network([scene.sample(members) for _, members, _ in batch])
-        core = np.concatenate([flags for *_, flags in batch])
-        points = np.concatenate([members for _, members, _ in batch])[core]
-        token = output.token[torch.as_tensor(core, device=device)]
-        if (found := _cues(output, token)) is not None:
-            cues = np.zeros((count, found.shape[1]), np.float32) if cues is None else cues
-            cues[points] = found
-            block_of[points] = np.repeat([block for block, *_ in batch], [len(flags) for *_, flags in batch])[core]
-
-        np.subtract.at(due, points, 1)
-        votes = output.logits.softmax(1, dtype=torch.float32).index_select(0, token)
-        votes = votes if sums is None else torch.cat([sums, votes])
-        waiting, slot = np.unique(np.concatenate([waiting, points]), return_inverse=True)
-        sums = votes.new_zeros(len(waiting), votes.shape[1]).index_add_(0, torch.as_tensor(slot, device=device), votes)
-        done = due[waiting] == 0
-        finished = torch.as_tensor(done, device=device)
-        ranked[waiting[done]], probability[waiting[done]] = best_ranks(sums[finished])
-        waiting, sums = waiting[~done], sums[~finished]
-    return Votes(ranked, probability, cues, block_of)
+def vote(
+    network: Network,
+    scene: Scene,
+    inputs: BackboneInputs,
+    backend: Backend,
+    turns: int = 1,
+    decoder: InstanceDecoder | None = None,
+) -> Votes:
+    """Each point's classes. What the instance head says goes to `decoder`, batch by batch."""
+    tally = _Tally(scene.blocks, len(scene.xyz))
+    for batch in prediction_batches(scene.blocks, inputs):
+        samples = [scene.sample(group.members) for group in batch]
+        is_voting = np.concatenate([group.is_voting for group in batch])
+        probabilities, passes = _run_turned(network, samples, is_voting, turns, backend)
+        voters = _voters(batch, is_voting)
+        tally.add(voters.points, probabilities)
+        if decoder is not None:
+            decoder.collect(voters, passes)
+    return Votes(tally.ranked, tally.probability)
 
 
 @torch.inference_mode()
-def vote_once(network: torch.nn.Module, sample: Sample, backend: Backend) -> Votes:
+def vote_once(network: Network, sample: Sample, backend: Backend, decoder: InstanceDecoder) -> Votes:
     """For a sample that is a scene of its own."""
     with backend.autocast():
         output = network([sample])
-    token, (ranked, probability) = output.token.cpu(), best_ranks(output.logits.softmax(1, dtype=torch.float32))
-    return Votes(ranked[token], probability[token], _cues(output, output.token), np.zeros(len(token), np.int32))
+    count = len(sample.xyz)
+    token = output.features.token
+    decoder.collect(Voters(np.arange(count), np.zeros(count, np.int32)), [ForwardPass(output.cues, token)])
+    ranked, probability = best_ranks(output.logits.softmax(1, dtype=torch.float32))
+    rows = token.cpu().numpy()
+    return Votes(ranked[rows], probability[rows])
 
 
-def _cues(output: Output, token: torch.Tensor) -> Array | None:
-    if (found := output.objects) is None:
-        return None
-    return torch.cat([found.offset, found.embedding, found.objectness.sigmoid()[:, None]], 1)[token].cpu().numpy()
-
-
-def best_ranks(sums: torch.Tensor) -> tuple[Array, Array]:
-    """With fewer classes than ranks, the last one repeats with probability 0."""
+def best_ranks(sums: Tensor) -> tuple[Array, Array]:
+    """Labels and probabilities. With fewer classes than ranks, the last label repeats with probability 0."""
     values, labels = sums.topk(min(RANKS, sums.shape[1]))
+    probability = values / sums.sum(1, keepdim=True)
     padding = (0, 0), (0, RANKS - values.shape[1])
-    return np.pad(labels.cpu(), padding, "edge"), np.pad((values / sums.sum(1, keepdim=True)).cpu(), padding)
+    return np.pad(labels.cpu(), padding, "edge"), np.pad(probability.cpu(), padding)
 
 
-def _batches(blocks: Blocks, group_size: int | None) -> Iterator[list[tuple[int, Array, Array]]]:
-    """Lists of (block, members, which of them vote). Every member of every block votes exactly once."""
-    batch: list[tuple[int, Array, Array]] = []
-    for block in range(len(blocks)):
-        members, core = blocks.members[blocks.span(block)], blocks.core[blocks.span(block)]
-        size = min(group_size or len(members), len(members))
-        order = np.random.default_rng(block).permutation(len(members)) if size < len(members) else np.arange(size)
-        for first in range(0, len(members), size):
-            # The last group is topped up with earlier members, which only give it the density it was trained on.
-            places = np.arange(min(first, len(members) - size), min(first + size, len(members)))
-            if batch and sum(len(flags) for *_, flags in batch) + size > BATCH_POINTS:
-                yield batch
-                batch = []
-            batch.append((block, members[order[places]], core[order[places]] & (places >= first)))
-    yield batch
+def _run_turned(
+    network: Network, samples: Sequence[Sample], is_voting: Array, turns: int, backend: Backend
+) -> tuple[Tensor, list[ForwardPass]]:
+    """The voters' (V, K) probabilities, summed over the turns, and each turn's pass."""
+    voting = torch.as_tensor(is_voting, device=backend.device)
+    total = None
+    passes = []
+    for turn, copies in turned_copies(samples, turns):
+        with backend.autocast():
+            output = network(copies)
+        token = output.features.token[voting]
+        probabilities = output.logits.softmax(1, dtype=torch.float32).index_select(0, token)
+        total = probabilities if total is None else total.add_(probabilities)
+        passes.append(ForwardPass(output.cues, token, turn))
+    assert total is not None
+    return total, passes
+
+
+def _voters(batch: list[Group], is_voting: Array) -> Voters:
+    members = np.concatenate([group.members for group in batch])
+    block = np.repeat([group.block for group in batch], [len(group.members) for group in batch])
+    return Voters(members[is_voting], block[is_voting])
+
+
+class _Tally:
+    """A point's sum is kept only until its last block has voted, so memory follows the block and not the scene."""
+
+    def __init__(self, blocks: Blocks, count: int) -> None:
+        self.ranked = np.zeros((count, RANKS), np.int32)
+        self.probability = np.zeros((count, RANKS), np.float32)
+        self.votes_due = np.bincount(blocks.members[blocks.core], minlength=count)
+        self.waiting = np.zeros(0, np.int32)  # the points that have some of their votes
+        self.sums: Tensor | None = None  # (waiting, K)
+
+    def add(self, points: Array, votes: Tensor) -> None:
+        np.subtract.at(self.votes_due, points, 1)
+        points, sums = self._with_earlier_votes(points, votes)
+        is_done = self.votes_due[points] == 0
+        done = torch.as_tensor(is_done, device=sums.device)
+        self.ranked[points[is_done]], self.probability[points[is_done]] = best_ranks(sums[done])
+        self.waiting = points[~is_done]
+        self.sums = sums[~done]
+
+    def _with_earlier_votes(self, points: Array, votes: Tensor) -> tuple[Array, Tensor]:
+        """The distinct points among these and the waiting ones, and each one's sum."""
+        distinct, row = np.unique(np.concatenate([self.waiting, points]), return_inverse=True)
+        if self.sums is not None:
+            votes = torch.cat([self.sums, votes])
+        sums = votes.new_zeros(len(distinct), votes.shape[1])
+        return distinct, sums.index_add_(0, torch.as_tensor(row, device=votes.device), votes)

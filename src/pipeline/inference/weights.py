@@ -1,5 +1,6 @@
 """A model's weights: its network's, and perhaps those of its learned scores."""
 
+import re
 import zlib
 from dataclasses import replace
 from pathlib import Path
@@ -7,25 +8,70 @@ from typing import Any
 
 import torch
 from safetensors.torch import load, save
+from torch import Tensor
 
-from pipeline.errors import reading
-from pipeline.inference.card import WEIGHTS, ModelCard, read_card
+from pipeline.errors import InputError, reading
+from pipeline.inference.card import ModelCard, read_card
+from pipeline.models.segmentor import Segmentor
+from pipeline.store.layout import CARD, WEIGHTS
 
 RANKER = "ranker."  # before the names of its weights
+EDITED = f"Its {CARD} was edited, and no longer fits its weights. Restore it."
+# Where the weights of a card without `instance_method` now lie. The first pattern that matches a name renames it.
+OLD_NAMES = (
+    (r"^(?=ranker\.|instance_head\.)", ""),
+    (r"^(semantic_head|head)\.", "semantic_head.layers."),
+    (r"^(?=refine\.|local\.|context\.)", "semantic_head."),
+    (r"^backbone\.", "backbone.patch_encoder."),
+    (r"^", "backbone."),
+)
 
 
-def read_weights(folder: Path, of_ranker: bool = False) -> dict[str, Any]:
+def load_network(folder: Path) -> Segmentor:
+    """The card's sizes are compared with the weights' own before they may cost any memory."""
+    card = read_card(folder)
+    experiment = card.experiment
+    if not experiment.trains:
+        raise InputError(f"{folder / CARD} describes no trained network. Name the folder of one.")
+    weights = read_weights(folder)
+    parts = experiment.backbone, experiment.instance_method, len(card.labels.names), card.map_channels
+    with reading(folder, EDITED):
+        if len(card.labels.has_objects or ()) != len(card.labels.names):
+            raise ValueError("`has_objects` needs an entry for each class")
+        with torch.device("meta"):  # where a tensor has a shape and no storage
+            _require_same_shapes(Segmentor(*parts).state_dict(), weights)
+    network = Segmentor(*parts)
+    network.load_state_dict(weights)
+    return network
+
+
+def read_weights(folder: Path, of_ranker: bool = False) -> dict[str, Tensor]:
     """The network's, or else those of the learned scores, which a model may lack."""
+    card = read_card(folder)
     with reading(folder / WEIGHTS, f"Restore it from a copy, or delete {folder} to train again."):
         data = (folder / WEIGHTS).read_bytes()
-        if read_card(folder).checksum not in (None, zlib.crc32(data)):
-            raise ValueError("it is damaged, or belongs to another model.json")
+        if card.checksum not in (None, zlib.crc32(data)):
+            raise ValueError(f"it is damaged, or belongs to another {CARD}")
         weights = load(data)
+    if card.instance_method is None:
+        weights = {_new_name(name): value for name, value in weights.items()}
     return {name.removeprefix(RANKER): value for name, value in weights.items() if name.startswith(RANKER) == of_ranker}
 
 
 def write_model(folder: Path, card: ModelCard, network: dict[str, Any], ranker: dict[str, Any] | None = None) -> None:
     weights = network | {RANKER + name: torch.as_tensor(value) for name, value in (ranker or {}).items()}
     data = save({name: value.cpu().contiguous() for name, value in weights.items()})
-    replace(card, checksum=zlib.crc32(data)).save(folder)
+    replace(card, checksum=zlib.crc32(data), instance_method=card.experiment.instance_method).save(folder)
     (folder / WEIGHTS).write_bytes(data)
+
+
+def _new_name(old: str) -> str:
+    pattern, replacement = next(rule for rule in OLD_NAMES if re.match(rule[0], old))
+    return re.sub(pattern, replacement, old)
+
+
+def _require_same_shapes(described: dict[str, Tensor], stored: dict[str, Tensor]) -> None:
+    for name in sorted(described.keys() | stored.keys()):
+        wanted, found = (list(each[name].shape) if name in each else "absent" for each in (described, stored))
+        if wanted != found:
+            raise ValueError(f"{name} is {wanted} by its settings, but {found} in {WEIGHTS}")

@@ -1,74 +1,82 @@
-"""What every network has in common."""
+"""What the parts of a network promise each other.
+
+A batch is a list of samples, whose n points lie end to end. A backbone stands for them by T tokens, such as voxels.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Self, TypeVar
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 
-from pipeline.devices import Backend
-from pipeline.ops.dense import Linear, compute_dtype
-from pipeline.ops.transfer import sent
-from pipeline.records import Array
+from pipeline.ops.dense import compute_dtype
 from pipeline.records.samples import Sample
-from pipeline.records.views import Links
-
-Record = TypeVar("Record", Sample, Links)
+from pipeline.settings.models import LossSettings
 
 
 @dataclass(frozen=True)
-class ObjectCues:
-    offset: Tensor  # (T, 3) metres to the object's centre
-    embedding: Tensor  # (T, E)
-    objectness: Tensor  # (T,) logit
+class Features:
+    values: Tensor  # (T, C), sample by sample
+    token: Tensor  # (n,) each point's token
+    sizes: list[int]  # tokens in each sample
 
 
 @dataclass(frozen=True)
 class Output:
-    """Predictions for T tokens, which stand for the samples' n points laid end to end."""
-
-    token: Tensor  # (n,) each point's token
-    features: Tensor  # (T, C)
+    features: Features
     logits: Tensor  # (T, K)
-    objects: ObjectCues | None = None
+    cues: Any = None  # what the instance head says, which only its own losses and decoder read
 
 
-class BaseNetwork(nn.Module):
+@dataclass(frozen=True)
+class Targets:
+    """The truth for each token."""
+
+    label: Tensor  # (T,) or NO_LABEL
+    is_object: Tensor  # (T,) whether it has a label whose class has objects
+    instance: Tensor  # (T,) 0 for none; each sample numbers its own
+    offset: Tensor  # (T, 3) metres to the object's centre
+    sample: Tensor  # (T,)
+    labelled: Tensor  # the tokens that have a label
+
+
+class Backbone(nn.Module):
+    """Built as `Network(settings, map_channels)`. Its `forward` takes a list of samples and returns `Features`."""
+
+    width: int  # C
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._place = nn.Buffer(torch.zeros(()), persistent=False)  # it moves with a backbone that has no weights too
+
     @property
     def device(self) -> torch.device:
-        return next(self.parameters()).device
+        return self._place.device
 
     @property
     def compute_dtype(self) -> torch.dtype:
-        return compute_dtype(next(self.parameters()))
+        return compute_dtype(self._place)
 
-    @property
-    def classifier(self) -> nn.Module:
-        """The last layer, which has a row for each class."""
-        raise NotImplementedError
-
-    def for_inference(self, backend: Backend) -> Self:
-        """Rounds the dense layers' weights once, as autocast would at every call. It cannot train afterwards."""
-        for layer in self.to(backend.device).eval().requires_grad_(False).modules():
-            if isinstance(layer, Linear):
-                layer.to(backend.dtype)
-        return self
+    def add_optional_layers(self) -> None:
+        """Called once the heads are built. Layers made here leave the initial weights of all others as they were."""
 
     def load_pretrained(self) -> None:
         """Fetch published weights for the parts that have any."""
 
 
-def joined(arrays: Sequence[Array | None], device: torch.device) -> Tensor:
-    return torch.cat([sent(array, device) for array in arrays])
+class InstanceHead(nn.Module):
+    """The part of an instance method that learns. This one has nothing to learn, and a method's `Head` extends it."""
 
+    loss_names: ClassVar[tuple[str, ...]] = ()
 
-def pinned(record: Record) -> Record:
-    """A sample with its arrays in page-locked memory, from which a GPU reads several times faster."""
-    changes: dict[str, Any] = {}
-    for name, value in vars(record).items():
-        if isinstance(value, Links):
-            changes[name] = pinned(value)
-        elif value is not None:
-            changes[name] = torch.as_tensor(value).pin_memory().numpy()
-    return replace(record, **changes)
+    def __init__(self, width: int, voxel_size: float) -> None:
+        super().__init__()
+
+    def forward(self, features: Features, samples: Sequence[Sample]) -> Any:
+        """The cues that `losses` and the method's decoder read."""
+        return None
+
+    def losses(self, cues: Any, targets: Targets, weights: LossSettings) -> dict[str, Tensor]:
+        """Weighted terms, under any of `loss_names`. At least one token has a label."""
+        return {}

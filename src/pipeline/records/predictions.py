@@ -29,6 +29,5 @@ class Prediction:
             return self
         row = np.cumsum(finite) - 1
         ranked = np.where(finite[:, None], self.ranked[row], NO_LABEL)
-        return replace(
-            self, ranked=ranked, confidence=self.confidence[row] * finite, instance=self.instance[row] * finite
-        )
+        confidence = self.confidence[row] * finite
+        return replace(self, ranked=ranked, confidence=confidence, instance=self.instance[row] * finite)

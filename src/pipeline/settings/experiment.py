@@ -5,11 +5,12 @@ from typing import Annotated, Any, Literal
 
 from pipeline.settings.base import Limits, Section, Whole
 from pipeline.settings.models import (
+    BACKBONES,
+    INSTANCE_METHODS,
+    BackboneSettings,
     CrseSettings,
-    GacnetSettings,
     GroupingSettings,
     LossSettings,
-    ModelSettings,
     TrainingSettings,
     VotingSettings,
 )
@@ -23,13 +24,9 @@ from pipeline.settings.preparation import (
 )
 from pipeline.settings.words import WordsSettings
 
-MODEL_SETTINGS: dict[str, type[ModelSettings | WordsSettings]] = {
-    "crse": CrseSettings,
-    "gacnet": GacnetSettings,
-    "words": WordsSettings,
-}
+MODEL_SETTINGS: dict[str, type[BackboneSettings | WordsSettings]] = {**BACKBONES, "words": WordsSettings}
 Preset = Literal["full", "cpu"]
-AFTER_TRAINING = "voting", "grouping"  # the sections that change a prediction and no network
+AFTER_TRAINING = "voting", "grouping"  # but for `grouping.method`, these change a prediction and no network
 
 
 @dataclass(frozen=True)
@@ -47,7 +44,7 @@ class Experiment(Section):
     encoder: EncoderSettings = EncoderSettings()
     projection: ProjectionSettings = ProjectionSettings()
     blocks: BlockSettings = BlockSettings()
-    model: ModelSettings | WordsSettings = CrseSettings()
+    model: BackboneSettings | WordsSettings = CrseSettings()
     losses: LossSettings = LossSettings()
     training: TrainingSettings = TrainingSettings()
     voting: VotingSettings = VotingSettings()
@@ -59,7 +56,7 @@ class Experiment(Section):
         return not isinstance(self.model, WordsSettings)
 
     @property
-    def backbone(self) -> ModelSettings:
+    def backbone(self) -> BackboneSettings:
         """`model`, for code that only runs with a network."""
         assert not isinstance(self.model, WordsSettings), "words have no network"
         return self.model
@@ -67,20 +64,28 @@ class Experiment(Section):
     @property
     def instance_method(self) -> str:
         """How objects are found. It shapes the network, unlike the other grouping settings."""
-        return "offsets" if self.model.name == "crse" else "components"
+        return self.grouping.method
+
+    @property
+    def training_modules(self) -> tuple[str, ...]:
+        """The modules that training picks from tables, which no import statement shows."""
+        if not self.trains:
+            return ()
+        head = INSTANCE_METHODS[self.instance_method].head
+        return (self.backbone.module, head) if head else (self.backbone.module,)
 
     @property
     def model_modules(self) -> tuple[str, ...]:
-        """The modules that these settings pick from tables, which no import statement shows."""
-        return (f"pipeline.models.{self.model.name}",) if self.trains else ()
+        """The same for prediction, which also decodes objects."""
+        if not self.trains:
+            return ()
+        return *self.training_modules, INSTANCE_METHODS[self.instance_method].decoder
 
     def __post_init__(self) -> None:
         if self.start_from and self.trained:
             raise ValueError("set `start_from` to fine-tune a model or `trained` to score it, but not both")
         if not self.trains and (self.start_from or self.trained):
             raise ValueError("`words` has no weights, so leave out `start_from` and `trained`")
-        if self.trains and self.grouping.scores == "learned" and self.instance_method != "offsets":
-            raise ValueError("only crse has the instance head that learned scores need; set `grouping.scores` to rule")
 
 
 @dataclass(frozen=True)

@@ -1,24 +1,69 @@
-"""The networks, and how they learn and predict."""
+"""The parts that a network is assembled from, and how it learns and predicts.
+
+Sizes have upper limits, far above any published one, so that a slip or an edited model card cannot exhaust a machine.
+"""
 
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Literal
 
 from pipeline.settings.base import Chance, Count, Limits, Positive, Section, Share, Weight, Whole
 
+MAX_STAGES = 16
+MAX_PATCH_PIXELS = 1024 * 224**2  # in the image patches of one sample
+
+Width = Annotated[int, Limits(ge=1, le=8192)]  # channels
+Depth = Annotated[int, Limits(ge=1, le=64)]  # layers
+SemanticHeadName = Literal["linear", "mlp", "context"]
+
 
 @dataclass(frozen=True)
-class CrseSettings(Section):
+class BackboneInputs:
+    """What a backbone wants of its samples, beyond positions, colours and normals."""
+
+    maps: bool = False  # the frozen encoder's feature maps
+    patch_size: int | None = None  # pixels along an image patch around each point
+    max_points: int | None = None  # a larger block is thinned in training, and predicted in groups of this size
+
+
+@dataclass(frozen=True)
+class BackboneSettings(Section):
+    """What the `model` section of every network holds. A backbone adds its own settings, and may change defaults."""
+
+    name: str
+    voxel_size: Annotated[float, Limits(ge=1e-4, le=10)] = 0.02  # metres; grouping and augmentation lengths follow it
+    semantic_head: SemanticHeadName = "mlp"
+    dropout: Share = 0.0  # in the semantic head
+
+    @property
+    def inputs(self) -> BackboneInputs:
+        return BackboneInputs()
+
+    @property
+    def uses_maps(self) -> bool:
+        return self.inputs.maps
+
+    @property
+    def uses_views(self) -> bool:
+        return self.inputs.patch_size is not None
+
+    @property
+    def module(self) -> str:
+        """The module that defines this backbone's `Network`."""
+        return f"pipeline.models.backbones.{self.name}"
+
+
+@dataclass(frozen=True)
+class CrseSettings(BackboneSettings):
     name: Literal["crse"] = "crse"
-    voxel_size: Positive = 0.02
-    depths: tuple[Count, ...] = (2, 4, 9, 4)
-    channels: tuple[Count, ...] = (48, 96, 192, 384)
+    depths: Annotated[tuple[Depth, ...], Limits(max_length=MAX_STAGES)] = (2, 4, 9, 4)
+    channels: tuple[Width, ...] = (48, 96, 192, 384)
     heads: tuple[Count, ...] = (6, 6, 12, 24)
     strides: tuple[Annotated[int, Limits(ge=2, le=4)], ...] = (3, 2, 2)
     window_edges: tuple[Annotated[int, Limits(ge=2, le=16)], ...] = (5, 7, 7, 7)
-    window_capacity: Count = 32
+    window_capacity: Annotated[int, Limits(ge=1, le=256)] = 32
     drop_path: Share = 0.3
     image_input: bool = True
-    image_width: Count | Literal["full"] = 32
+    image_width: Width | Literal["full"] = 32
     image_skips: bool = False
     normals: bool = False
     geometry_bias: bool = True
@@ -36,42 +81,59 @@ class CrseSettings(Section):
             raise ValueError("each of `channels` must be a multiple of its `heads`")
 
     @property
-    def uses_maps(self) -> bool:
-        return self.image_input or self.image_skips or self.residual != "none"
-
-    uses_views: ClassVar[bool] = False
-    block_points: ClassVar[None] = None
-    cut_size: ClassVar[None] = None
+    def inputs(self) -> BackboneInputs:
+        return BackboneInputs(maps=self.image_input or self.image_skips or self.residual != "none")
 
 
 @dataclass(frozen=True)
-class GacnetSettings(Section):
+class GacnetSettings(BackboneSettings):
     name: Literal["gacnet"] = "gacnet"
-    voxel_size: Positive = 0.02  # the network has no voxels; grouping and augmentation lengths follow this
+    semantic_head: SemanticHeadName = "context"
+    dropout: Share = 0.3
     block_points: Annotated[int, Limits(ge=16, le=8192)] = 1024
     neighbours: Annotated[int, Limits(ge=2, le=64)] = 16
-    channels: Annotated[tuple[Count, ...], Limits(min_length=1)] = (64, 64, 128, 256)
-    width: Annotated[int, Limits(ge=2)] = 256
+    channels: Annotated[tuple[Width, ...], Limits(min_length=1, max_length=MAX_STAGES)] = (64, 64, 128, 256)
+    width: Annotated[int, Limits(ge=2, le=8192)] = 256
     rgb: Literal["patches", "maps", "none"] = "patches"
     patch_size: Annotated[int, Limits(ge=16, le=224)] = 32
     fusion: Literal["attention", "concat"] = "attention"
-    dropout: Share = 0.3
+
+    def __post_init__(self) -> None:
+        if self.rgb == "patches" and self.block_points * self.patch_size**2 > MAX_PATCH_PIXELS:
+            raise ValueError(
+                f"a block's patches are over {MAX_PATCH_PIXELS:,} pixels; lower `patch_size` or `block_points`"
+            )
 
     @property
-    def uses_maps(self) -> bool:
-        return self.rgb == "maps"
-
-    @property
-    def uses_views(self) -> bool:
-        return self.rgb == "patches"
-
-    @property
-    def cut_size(self) -> int | None:
-        """The side of the image patch that each point needs, if any."""
-        return self.patch_size if self.rgb == "patches" else None
+    def inputs(self) -> BackboneInputs:
+        return BackboneInputs(
+            maps=self.rgb == "maps",
+            patch_size=self.patch_size if self.rgb == "patches" else None,
+            max_points=self.block_points,
+        )
 
 
-ModelSettings = CrseSettings | GacnetSettings
+BACKBONES: dict[str, type[BackboneSettings]] = {
+    "crse": CrseSettings,
+    "gacnet": GacnetSettings,
+}
+
+
+@dataclass(frozen=True)
+class InstanceMethod:
+    """Where the two halves of a way to find objects lie. Training depends on the head alone."""
+
+    decoder: str  # the module that defines its `Decoder`
+    head: str | None = None  # the module that defines its `Head`, if it has anything to learn
+    has_learned_scores: bool = False
+
+
+INSTANCE_METHODS = {
+    "offsets": InstanceMethod(
+        decoder="pipeline.instances.offsets.decoder", head="pipeline.instances.offsets.head", has_learned_scores=True
+    ),
+    "components": InstanceMethod(decoder="pipeline.instances.components"),
+}
 
 
 @dataclass(frozen=True)
@@ -121,8 +183,15 @@ class VotingSettings(Section):
 
 @dataclass(frozen=True)
 class GroupingSettings(Section):
+    method: str = "offsets"  # the only one of these that shapes the network
     objectness: Share = 0.5
-    radius: Positive = 8.0  # voxels between the predicted centres of one object's parts
-    min_points: Count = 50
+    radius: Annotated[float, Limits(ge=0.01, le=10_000)] = 8.0  # voxels between the centres of one object's parts
+    min_points: Annotated[int, Limits(ge=1, le=10**9)] = 50
     nms_iou: Share = 0.3
     scores: Literal["rule", "learned"] = "rule"
+
+    def __post_init__(self) -> None:
+        if self.method not in INSTANCE_METHODS:
+            raise ValueError(f"`method` is {self.method!r}, which is not one of: {', '.join(INSTANCE_METHODS)}")
+        if self.scores == "learned" and not INSTANCE_METHODS[self.method].has_learned_scores:
+            raise ValueError(f"`{self.method}` has no learned scores; set `grouping.scores` to rule, or use `offsets`")

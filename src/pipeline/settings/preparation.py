@@ -11,7 +11,7 @@ MAX_VIEWS = 1024
 @dataclass(frozen=True)
 class SamplingSettings(Section):
     method: Literal["vertices", "surface", "even"] = "vertices"
-    spacing: Positive = 0.02  # metres between surface samples
+    spacing: Annotated[float, Limits(ge=1e-4, le=100)] = 0.02  # metres between surface samples
     keep: Annotated[float, Limits(gt=0, le=1)] = 1.0  # share left after thinning the densest regions
 
 
@@ -24,7 +24,7 @@ class NormalSettings(Section):
 class ViewSettings(Section):
     count: Annotated[int, Limits(ge=1, le=MAX_VIEWS)] = 32
     select: Literal["uniform", "coverage"] = "uniform"
-    area_per_view: Positive | None = None  # square metres of surface; a large scan then gets more than `count`
+    area_per_view: Annotated[float, Limits(ge=1e-4)] | None = None  # m² of surface; a large scan gets over `count`
     virtual: bool = False  # render views even where frames were recorded
 
 
@@ -43,7 +43,7 @@ class ProjectionSettings(Section):
 class BlockSettings(Section):
     shape: Literal["chunks", "cubes"] = "chunks"
     max_points: Annotated[int, Limits(ge=256)] = 250_000  # chunks
-    size: Positive = 1.5  # cubes
+    size: Annotated[float, Limits(ge=0.01, le=10_000)] = 1.5  # cubes
     stride: Positive = 0.75  # cubes
 
     def __post_init__(self) -> None:

@@ -1,4 +1,5 @@
 # What each preset changes from the defaults in this folder's modules, for each model. `cpu` starts from `full`.
+# A model needs no entry.
 crse:
   full: {}
   cpu:
@@ -17,7 +18,7 @@ gacnet:
     encoder: {name: mobilenetv3}
     projection: {pooling: central}
     blocks: {shape: cubes}
-    grouping: {radius: 6}
+    grouping: {method: components, radius: 6}
     losses: {lovasz: 0, prototype: 0.5, frequency_weights: true}
     training: {epochs: 200, batch_size: 16, weight_decay: 0.01, warmup_steps: 0, validations: 100, patience: 10}
   cpu:

@@ -7,11 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.errors import InputError
+from pipeline.geometry.identity import scan_identity
 from pipeline.inference.card import read_card
 from pipeline.planning.jobs import Job
 from pipeline.progress import progress
 from pipeline.records.labels import Truth
-from pipeline.records.scans import Points
+from pipeline.records.scans import Points, Scan
 from pipeline.records.views import Links
 from pipeline.scoring.scorer import Scorer
 from pipeline.scoring.semantic import averaging_rule, rare_classes, scored_vertices
@@ -30,7 +31,7 @@ def run(job: Job) -> None:
         paths = job.paths(item)
         truth, nearest = load(paths["truth"], Truth), load(paths["points"], Points).nearest
         scorer.add(truth, load_prediction(paths["prediction"]).at(nearest))
-        learned += card.has_learned(item.scene, len(truth.label))
+        learned += card.has_learned(item.scene, len(truth.label), scan_identity(load(paths["scan"], Scan)))
         views = load(paths["links"], Links).count[nearest[scored_vertices(truth)]]
         seen, scored = seen + int(np.count_nonzero(views)), scored + len(views)
     if not scored:

@@ -11,12 +11,14 @@ from pipeline.records.samples import Sample
 from pipeline.settings.models import TrainingSettings
 from pipeline.settings.preparation import MAX_VIEWS
 
-TILT = np.pi / 64
+TILT = np.pi / 64  # radians about each level axis, at most
 SCALE = (0.9, 1.1)
 JITTER = 0.25  # voxels
 BENDS = (60, 2), (240, 8)  # wavelength and standard deviation, in voxels
 CONTRAST_CHANCE = 0.2
-COLOUR_SHIFT = COLOUR_NOISE = 0.05
+LEAST_CONTRAST = 0.1  # of the colour range; a flatter channel is not spread over all of it
+COLOUR_SHIFT = 0.05  # of the colour range, at most
+COLOUR_NOISE = 0.05  # of the colour range, as a standard deviation
 BLIND_SHARE = 0.2  # of the samples that lose views, which lose all
 
 
@@ -31,13 +33,14 @@ def augment(sample: Sample, settings: TrainingSettings, voxel_size: float, rng: 
 
 def randomly_turned(sample: Sample, rng: np.random.Generator) -> Sample:
     turn = Rotation.from_euler("xyz", rng.uniform(-1, 1, 3) * (TILT, TILT, np.pi)).as_matrix()
-    return sample.turned(turn * (rng.choice((-1, 1)), 1, 1), rng.uniform(*SCALE))
+    mirror = rng.choice((-1, 1)), 1, 1
+    return sample.turned(turn * mirror, rng.uniform(*SCALE))
 
 
 def _bent(sample: Sample, strength: float, voxel_size: float, rng: np.random.Generator) -> Sample:
     """Elastic distortion. The objects' centres move with it; normals are left as they were."""
     assert sample.instance is not None and sample.offset is not None
-    member = np.zeros(sample.instance.max() + 1, np.int64)
+    member = np.zeros(sample.instance.max() + 1, np.int64)  # one point of each object
     member[sample.instance] = np.arange(len(sample.xyz))
     places = np.concatenate([sample.xyz, sample.xyz[member] + sample.offset[member]])
     for wavelength, spread in BENDS:
@@ -55,7 +58,7 @@ def _with_fewer_views(sample: Sample, rng: np.random.Generator) -> Sample:
 
 def _recolour(rgb: Array, rng: np.random.Generator) -> Array:
     if rng.random() < CONTRAST_CHANCE:
-        low, high = rgb.min(0), rgb.max(0)
-        rgb = rgb + rng.random() * ((rgb - low) / np.maximum(high - low, 0.1) - rgb)
+        full_contrast = (rgb - rgb.min(0)) / np.maximum(np.ptp(rgb, axis=0), LEAST_CONTRAST)
+        rgb = rgb + rng.random() * (full_contrast - rgb)
     shift = rng.uniform(-COLOUR_SHIFT, COLOUR_SHIFT, 3).astype(np.float32)
     return (rgb + shift + COLOUR_NOISE * rng.standard_normal(rgb.shape, np.float32)).clip(0, 1)

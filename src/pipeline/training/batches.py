@@ -1,9 +1,8 @@
 """The stream of training batches. A batch is a function of the seed and its step, so resuming needs no data state."""
 
 import math
-import threading
-from collections import OrderedDict, deque
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import lru_cache
@@ -11,43 +10,31 @@ from functools import lru_cache
 import numpy as np
 
 from pipeline.inference.scene import Scene
-from pipeline.models.base import pinned
+from pipeline.models.batching import pinned
 from pipeline.records import Array
 from pipeline.records.labels import NO_LABEL, LabelSet
 from pipeline.records.samples import Sample
-from pipeline.settings.models import ModelSettings, TrainingSettings
+from pipeline.settings.models import BackboneSettings, TrainingSettings
 from pipeline.training.augmentation import augment, randomly_turned
 from pipeline.training.composition import overlaid, pasted
-from pipeline.training.survey import ScenePaths, Survey
-from pipeline.training.team import ALONE, Team
+from pipeline.training.distributed import SINGLE_PROCESS, ProcessGroup
+from pipeline.training.scene_cache import SceneCache
+from pipeline.training.survey import Survey
 
-# Blocks are shuffled, mixed and pasted within this many scenes at a time, so that a scene is loaded once an epoch.
-SHUFFLED_SCENES = 16
-MOST_PASTED = 60_000  # points in one sample
-
-
-class SceneCache:
-    """The most recently used scenes, up to a budget of bytes. Threads that want the same scene load it once."""
-
-    def __init__(self, paths: Sequence[ScenePaths], cut_size: int | None, budget: float) -> None:
-        self.paths, self.cut_size, self.budget = paths, cut_size, budget
-        self.scenes: OrderedDict[int, Scene] = OrderedDict()
-        self.lock, self.loading = threading.Lock(), [threading.Lock() for _ in paths]
-
-    def __getitem__(self, index: int) -> Scene:
-        with self.loading[index]:
-            scene = self.scenes.get(index) or Scene.load(self.paths[index], self.cut_size)
-            with self.lock:
-                is_new, self.scenes[index] = index not in self.scenes, scene
-                self.scenes.move_to_end(index)
-                while is_new and sum(kept.nbytes for kept in self.scenes.values()) > self.budget:
-                    self.scenes.popitem(last=False)
-        return scene
+# Blocks are shuffled, mixed and pasted within a pool of this many scenes, so that a scene is loaded once an epoch.
+POOL_SCENES = 16
+MAX_PASTED_POINTS = 60_000  # in one sample
+ORDER_STREAM = 0  # these two keep the seed's random streams apart
+SAMPLE_STREAM = 1
 
 
 class Batches:
-    def __init__(self, scenes: SceneCache, labels: LabelSet, model: ModelSettings, settings: TrainingSettings) -> None:
-        self.scenes, self.model, self.settings = scenes, model, settings
+    def __init__(
+        self, scenes: SceneCache, labels: LabelSet, backbone: BackboneSettings, settings: TrainingSettings
+    ) -> None:
+        self.scenes = scenes
+        self.backbone = backbone
+        self.settings = settings
         self.survey = Survey(scenes.paths, len(labels.names))
         self.has_objects = np.array(labels.has_objects or self.survey.has_instances)
         objects = np.bincount(np.concatenate(self.survey.objects)[:, 1], minlength=len(labels.names))
@@ -57,14 +44,16 @@ class Batches:
         self.steps = settings.steps or math.ceil((settings.epochs or 0) * self.epoch_size / settings.batch_size)
         self._order = lru_cache(4)(self._shuffle)
 
-    def from_step(self, first: int, workers: int, pin: bool = False, team: Team = ALONE) -> Iterator[list[Sample]]:
+    def from_step(
+        self, first: int, workers: int, pin: bool = False, group: ProcessGroup = SINGLE_PROCESS
+    ) -> Iterator[list[Sample]]:
         """With `workers`, threads prepare the coming batches while the caller computes."""
 
         def prepare(position: int) -> Sample:
             return pinned(self.sample(position)) if pin else self.sample(position)
 
-        size, steps = self.settings.batch_size, range(first, self.steps)
-        positions = ([step * size + slot for slot in team.share(size)] for step in steps)
+        size = self.settings.batch_size
+        positions = ([step * size + slot for slot in group.share(size)] for step in range(first, self.steps))
         if not workers:
             yield from (list(map(prepare, each)) for each in positions)
             return
@@ -77,62 +66,91 @@ class Batches:
             yield from map(list, ahead)
 
     def sample(self, position: int) -> Sample:
-        settings, rng = self.settings, np.random.default_rng([self.settings.seed, 1, position])
+        """The sample at this place in the whole training's stream."""
+        settings = self.settings
+        rng = np.random.default_rng([settings.seed, SAMPLE_STREAM, position])
         order = self._order(position // self.epoch_size)
-        index, block, pool = order[position % self.epoch_size]
+        scene, block, pool = order[position % self.epoch_size]
         if not settings.augment:
-            return self._cut(index, block, rng)[0]
-        near = order[slice(*np.searchsorted(order[:, 2], (pool, pool + 1))), :2]
+            return self._cut(scene, block, rng)[0]
+
+        same_pool = order[slice(*np.searchsorted(order[:, 2], (pool, pool + 1))), :2]
         if settings.mix and rng.random() < settings.mix:
-            halves = [self._cut(a, b, rng, halved=True) for a, b in ((index, block), rng.choice(near))]
-            sample, share = overlaid([randomly_turned(half, rng) for half, _ in halves]), halves[0][1]
+            sample, density = self._mixed(scene, block, same_pool, rng)
         else:
-            sample, share = self._cut(index, block, rng)
+            sample, density = self._cut(scene, block, rng)
         if settings.paste:
-            sample = pasted(sample, self._rare_objects(np.unique(near[:, 0]), share, rng), self.model.voxel_size, rng)
-        return augment(sample, settings, self.model.voxel_size, rng)
+            objects = self._rare_objects(np.unique(same_pool[:, 0]), density, rng)
+            sample = pasted(sample, objects, self.backbone.voxel_size, rng)
+        return augment(sample, settings, self.backbone.voxel_size, rng)
 
     def largest(self, cropped: bool = True) -> Sample:
         """The largest block, as training or else as prediction takes it."""
-        _, index, block = self.survey.largest
+        largest = self.survey.largest
         if not cropped:
-            scene = self.scenes[index]
-            return scene.sample(scene.blocks.members[scene.blocks.span(block)][: self.model.block_points])
-        sample = self._cut(index, block, np.random.default_rng(0))[0]
+            scene = self.scenes[largest.scene]
+            members = scene.blocks.members[scene.blocks.span(largest.block)]
+            return scene.sample(members[: self.backbone.inputs.max_points])
+        sample = self._cut(largest.scene, largest.block, np.random.default_rng(0))[0]
         if not (self.settings.augment and self.settings.paste):
             return sample
-        copy = sample.at(np.argsort(sample.xyz[:, 0])[:MOST_PASTED])  # it stands for the objects, in voxels of its own
+        # A part of it stands for the pasted objects, in voxels of its own.
+        copy = sample.at(np.argsort(sample.xyz[:, 0])[:MAX_PASTED_POINTS])
         return overlaid([sample, replace(copy, xyz=copy.xyz + np.ptp(sample.xyz, axis=0))])
 
-    def _cut(self, index: int, block: int, rng: np.random.Generator, halved: bool = False) -> tuple[Sample, float]:
-        """A block, cropped around a labelled point and then thinned; and the share of points that thinning left."""
-        scene, largest = self.scenes[index], self.survey.largest[0]
+    def _cut(self, index: int, block: int, rng: np.random.Generator, parts: int = 1) -> tuple[Sample, float]:
+        """A block, cropped and then thinned to one of `parts` of a sample; and the share that thinning left."""
+        scene = self.scenes[index]
+        largest = self.survey.largest.points
         members = scene.blocks.members[scene.blocks.span(block)]
-        budget = min(self.settings.crop_points or largest, largest) >> halved
-        if len(members) > budget:
-            centre = scene.xyz[rng.choice(members[scene.targets["label"][members] != NO_LABEL])]
-            away = scene.xyz.take(members, 0) - centre
-            members = members[np.sort(np.argpartition(np.einsum("nj,nj->n", away, away), budget)[:budget])]
-        count = min(len(members), (self.model.block_points or largest) >> halved)
+        members = _cropped(scene, members, min(self.settings.crop_points or largest, largest) // parts, rng)
+        count = min(len(members), (self.backbone.inputs.max_points or largest) // parts)
         return scene.sample(_some_of(members, count, rng)), count / len(members)
 
-    def _rare_objects(self, indices: Array, share: float, rng: np.random.Generator) -> list[Sample]:
-        scene_of = np.repeat(indices, [len(self.survey.objects[index]) for index in indices])
-        instance, label = np.concatenate([self.survey.objects[index] for index in indices]).T
-        weight, objects = self._rarity[label], []
-        for _ in range(rng.integers(2 * self.settings.paste + 1) if weight.any() else 0):
+    def _mixed(self, scene: int, block: int, others: Array, rng: np.random.Generator) -> tuple[Sample, float]:
+        other_scene, other_block = rng.choice(others)
+        first, density = self._cut(scene, block, rng, parts=2)
+        second, _ = self._cut(other_scene, other_block, rng, parts=2)
+        return overlaid([randomly_turned(first, rng), randomly_turned(second, rng)]), density
+
+    def _rare_objects(self, scenes: Array, density: float, rng: np.random.Generator) -> list[Sample]:
+        """Objects from these scenes, thinned as the sample was that they will join."""
+        by_scene = [self.survey.objects[index] for index in scenes]
+        scene_of = np.repeat(scenes, [len(rows) for rows in by_scene])
+        instance, label = np.concatenate(by_scene).T
+        weight = self._rarity[label]
+        if not weight.any():
+            return []
+        objects = []
+        for _ in range(rng.integers(2 * self.settings.paste + 1)):
             pick = rng.choice(len(weight), p=weight / weight.sum())
             scene = self.scenes[scene_of[pick]]
             members = np.flatnonzero(scene.targets["instance"] == instance[pick])
-            objects.append(randomly_turned(scene.sample(_some_of(members, math.ceil(share * len(members)), rng)), rng))
-        return objects[: np.searchsorted(np.cumsum([len(each.xyz) for each in objects]), MOST_PASTED)]
+            members = _some_of(members, math.ceil(density * len(members)), rng)
+            objects.append(randomly_turned(scene.sample(members), rng))
+        points_so_far = np.cumsum([len(each.xyz) for each in objects])
+        return objects[: np.searchsorted(points_so_far, MAX_PASTED_POINTS)]
 
     def _shuffle(self, epoch: int) -> Array:
         """(epoch_size, 3) rows of scene, block and pool."""
-        rng, blocks = np.random.default_rng([self.settings.seed, 0, epoch]), self.survey.blocks
-        pools = np.array_split(rng.permutation(len(blocks)), math.ceil(len(blocks) / SHUFFLED_SCENES))
-        rows = ([(each, block, pool) for each in own for block in blocks[each]] for pool, own in enumerate(pools))
-        return np.concatenate([rng.permutation(np.array(each, np.int64).reshape(-1, 3)) for each in rows])
+        rng = np.random.default_rng([self.settings.seed, ORDER_STREAM, epoch])
+        blocks = self.survey.blocks
+        pools = np.array_split(rng.permutation(len(blocks)), math.ceil(len(blocks) / POOL_SCENES))
+        shuffled = []
+        for pool, scenes in enumerate(pools):
+            rows = [(scene, block, pool) for scene in scenes for block in blocks[scene]]
+            shuffled.append(rng.permutation(np.array(rows, np.int64).reshape(-1, 3)))
+        return np.concatenate(shuffled)
+
+
+def _cropped(scene: Scene, members: Array, budget: int, rng: np.random.Generator) -> Array:
+    """The members that lie nearest to a labelled one."""
+    if len(members) <= budget:
+        return members
+    centre = scene.xyz[rng.choice(members[scene.targets["label"][members] != NO_LABEL])]
+    away = scene.xyz.take(members, 0) - centre
+    nearest = np.argpartition(np.einsum("nj,nj->n", away, away), budget)[:budget]
+    return members[np.sort(nearest)]
 
 
 def _some_of(members: Array, count: int, rng: np.random.Generator) -> Array:

@@ -19,7 +19,8 @@ class Progress:
     skipped: int = 0
     seconds: float = 0.0  # in steps alone
     history: list[tuple[int, str, float]] = field(default_factory=list)  # step, curve, value
-    best_score: float = -1.0  # the rest is early stopping's
+    # Early stopping's:
+    best_score: float = -1.0
     best_weights: dict[str, Any] = field(default_factory=dict)
     rounds_without_gain: int = 0
 

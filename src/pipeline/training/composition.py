@@ -12,28 +12,44 @@ from pipeline.records.views import Links
 
 HEADROOM = 2.0  # metres; what is higher is a ceiling, and carries nothing
 HUNG = 0.5  # metres; an object from higher up keeps its height
+CLUSTER_CHANCE = 0.5  # that an object's neighbour is drawn among those pasted before, and not only from the room
 PLACES = 48  # tried around a neighbour
 REACH = 12  # voxels from that neighbour, beyond the pasted object's own width
 LEVEL = 1.5  # voxels within which a surface carries an object
-SUPPORT = 0.45  # of its footprint
+SUPPORT = 0.45  # the share of its footprint that must be carried
 WIDEST = 1000  # voxels from the middle, so that a stray point costs no memory
 
 
 def overlaid(samples: Sequence[Sample]) -> Sample:
     """One sample, whose objects are numbered through and whose maps are those of the views that it uses."""
     columns = {name: np.concatenate([each.columns[name] for each in samples]) for name in samples[0].columns}
-    instances, views, maps, objects = [], [], list[Array](), 0
+    columns["instance"] = _numbered_through(samples)
+    links, maps = _shared_views(samples)
+    return Sample(**columns, links=links, maps=maps)
+
+
+def _numbered_through(samples: Sequence[Sample]) -> Array:
+    instances = []
+    earlier = 0
     for each in samples:
         assert each.instance is not None
-        instances.append(each.instance + objects * (each.instance > 0))
-        objects += int(each.instance.max(initial=0))
+        instances.append(each.instance + earlier * (each.instance > 0))
+        earlier += int(each.instance.max(initial=0))
+    return np.concatenate(instances).astype(np.int32)
+
+
+def _shared_views(samples: Sequence[Sample]) -> tuple[Links, Array | None]:
+    views = []
+    maps: list[Array] = []
+    for each in samples:
         is_used = np.bincount(each.links.view, minlength=1) > 0
-        views.append((is_used.cumsum() - 1 + len(maps))[each.links.view].astype(np.uint16))
-        maps += [] if each.maps is None else [each.maps[view] for view in np.flatnonzero(is_used)]
-    count, uv = (np.concatenate([getattr(each.links, name) for each in samples]) for name in ("count", "uv"))
-    links = Links(count, np.concatenate(views), uv)
-    columns["instance"] = np.concatenate(instances).astype(np.int32)
-    return Sample(**columns, links=links, maps=np.stack(maps) if maps else samples[0].maps)
+        renumbered = len(maps) + is_used.cumsum() - 1
+        views.append(renumbered[each.links.view].astype(np.uint16))
+        if each.maps is not None:
+            maps += [each.maps[view] for view in np.flatnonzero(is_used)]
+    count = np.concatenate([each.links.count for each in samples])
+    uv = np.concatenate([each.links.uv for each in samples])
+    return Links(count, np.concatenate(views), uv), np.stack(maps) if maps else samples[0].maps
 
 
 def pasted(sample: Sample, objects: Sequence[Sample], voxel_size: float, rng: np.random.Generator) -> Sample:
@@ -41,30 +57,33 @@ def pasted(sample: Sample, objects: Sequence[Sample], voxel_size: float, rng: np
 
     So it ends up beside its neighbour or on top of it. One that finds no such place is left out.
     """
-    parts, relief = [sample], _Relief(sample.xyz, voxel_size)
     assert sample.instance is not None
-    neighbours = [sample.xyz[sample.instance > 0] if sample.instance.any() else sample.xyz]
+    heights = _HeightMap(sample.xyz, voxel_size)
+    parts = [sample]
     is_shown = [np.ones(len(sample.xyz), bool)]
+    neighbours = [sample.xyz[sample.instance > 0] if sample.instance.any() else sample.xyz]
     for each in objects:
-        near = rng.choice(neighbours[rng.integers(len(neighbours)) if rng.random() < 0.5 else 0])
-        if (shift := relief.landing(each.xyz, near, rng)) is not None:
-            xyz = each.xyz + shift
-            for part, flags in zip(parts, is_shown, strict=True):
-                flags &= ~relief.hidden(part.xyz, xyz)
-            parts.append(replace(each, xyz=xyz))
-            is_shown.append(np.ones(len(xyz), bool))
-            neighbours.append(xyz)
-            relief.add(xyz)
+        neighbour = rng.integers(len(neighbours)) if rng.random() < CLUSTER_CHANCE else 0
+        if (shift := heights.landing(each.xyz, rng.choice(neighbours[neighbour]), rng)) is None:
+            continue
+        xyz = each.xyz + shift
+        for part, flags in zip(parts, is_shown, strict=True):
+            flags &= ~heights.hidden(part.xyz, xyz)
+        parts.append(replace(each, xyz=xyz))
+        is_shown.append(np.ones(len(xyz), bool))
+        neighbours.append(xyz)
+        heights.add(xyz)
     return overlaid(parts).at(np.flatnonzero(np.concatenate(is_shown)))
 
 
-class _Relief:
+class _HeightMap:
     """The height of the top surface over a grid of voxel-sized cells. Its empty rim stands for all outside."""
 
     def __init__(self, xyz: Array, size: float) -> None:
         middle = xyz[:, :2].mean(0)
         low, high = np.clip([xyz[:, :2].min(0), xyz[:, :2].max(0)], middle - WIDEST * size, middle + WIDEST * size)
-        self.corner, self.size = low - 2 * size, size
+        self.size = size
+        self.corner = low - 2 * size
         self.shape = ((high - self.corner) / size).astype(int) + 3
         self.top = np.full(self.shape.prod(), -np.inf, np.float32)
         self.add(xyz[xyz[:, 2] < HEADROOM])
@@ -85,11 +104,13 @@ class _Relief:
         level = np.flatnonzero((below > rest[:, None] - LEVEL * self.size).mean(1) > SUPPORT)
         if not len(level):
             return None
-        bottom, place = xyz[:, 2].min(), level[0]
+        place = level[0]
+        bottom = xyz[:, 2].min()
         lift = rest[place] - bottom
         return np.array([*places[place], max(lift, 0) if bottom > HUNG else lift], np.float32)
 
     def hidden(self, xyz: Array, cover: Array) -> Array:
+        """Which points lie just under an object that has been set down."""
         is_covered = np.zeros(len(self.top), bool)
         is_covered[self._cells(cover)] = True
         return is_covered[self._cells(xyz)] & (np.abs(xyz[:, 2] - cover[:, 2].min()) < 2 * LEVEL * self.size)

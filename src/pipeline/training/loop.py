@@ -4,7 +4,7 @@ import logging
 import math
 import statistics
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -24,10 +24,12 @@ from pipeline.training.learner import Learner
 log = logging.getLogger(__name__)
 
 Validator = Callable[[Learner, Progress], dict[str, float]]
-CURVE_POINTS = 2000
+CURVE_POINTS = 2000  # about how many values of each loss are recorded
 MAX_BAD_STEPS = 25  # in a row; fp16's loss scale needs up to 16 to settle
-TIMED_STEPS = 10
-ANNOUNCE_SECONDS = 60
+MAX_LOADERS = 8  # threads that prepare batches for a GPU
+TIMED_STEPS = 10  # before the first estimate of the time left
+RECENT_STEPS = 100  # whose median time makes an estimate
+ANNOUNCE_SECONDS = 60  # between estimates
 
 
 class OutOfTimeError(Exception):
@@ -35,7 +37,9 @@ class OutOfTimeError(Exception):
 
 
 class _Next(IntEnum):
-    STEP, END, PAUSE = range(3)
+    STEP = 0
+    END = 1
+    PAUSE = 2
 
 
 @dataclass(frozen=True)
@@ -51,12 +55,13 @@ class Loop:
     def run(self) -> Progress:
         """Continues from the checkpoint if there is one, and ends as an uninterrupted run would.
 
-        In a team, the first process validates, writes and decides. The others only step.
+        Of several processes, the first validates, writes and decides. The others only step.
         """
-        progress, team = resume(self.checkpoint, self.learner), self.learner.team
-        with closing(_Supervisor(self, progress) if team.rank == 0 else _Follower()) as supervisor:
+        progress = resume(self.checkpoint, self.learner)
+        group = self.learner.group
+        with closing(_Supervisor(self, progress) if group.rank == 0 else _Follower()) as supervisor:
             for losses in self._steps(progress):
-                decision = team.as_the_first(supervisor.after_step(losses), self.learner.backend.device)
+                decision = group.broadcast(supervisor.after_step(losses), self.learner.backend.device)
                 if decision == _Next.PAUSE:
                     raise OutOfTimeError
                 if decision == _Next.END:
@@ -67,9 +72,10 @@ class Loop:
 
     def _steps(self, progress: Progress) -> Iterator[dict[str, float] | None]:
         on_gpu = self.learner.backend.device.type == "cuda"  # on a CPU, loading threads only take turns with torch's
-        workers, whole_rooms = on_gpu * min(8, torch.get_num_threads()), self.batches.model.block_points is None
+        workers = min(MAX_LOADERS, torch.get_num_threads()) if on_gpu else 0
+        pin = on_gpu and self.batches.backbone.inputs.max_points is None  # it pays only for whole rooms
         bad_steps = 0
-        for samples in self.batches.from_step(progress.step, workers, on_gpu and whole_rooms, self.learner.team):
+        for samples in self.batches.from_step(progress.step, workers, pin, self.learner.group):
             losses = self.learner.step(progress.step, samples)
             progress.step += 1
             progress.skipped += losses is None
@@ -84,6 +90,8 @@ class Loop:
 
 
 class _Follower:
+    """What a process other than the first does between steps."""
+
     def after_step(self, _: dict[str, float] | None) -> _Next:
         return _Next.STEP
 
@@ -92,33 +100,28 @@ class _Follower:
 
 
 class _Supervisor(_Follower):
+    """What the first process does between steps."""
+
     def __init__(self, loop: Loop, progress: Progress) -> None:
-        self.loop, self.progress, self.total = loop, progress, loop.batches.steps
+        self.loop = loop
+        self.progress = progress
+        self.total = loop.batches.steps
         validations = loop.learner.settings.validations
         self.rounds = {round(self.total * (index + 1) / validations) for index in range(validations)}
         if progress.step:
             log.log(ANNOUNCE, "Resuming at step %d of %d", progress.step, self.total)
         self.writer = SummaryWriter(str(loop.events), purge_step=progress.step + 1, flush_secs=10)
         self.bar = progress_bar((), "Training", initial=progress.step, total=self.total)
-        self.clock, self.recent = _Clock(self.total), defaultdict[str, list[float]](list)
+        self.clock = _Clock(self.total)
+        self.recent: dict[str, list[float]] = defaultdict(list)
 
     def after_step(self, losses: dict[str, float] | None) -> _Next:
-        loop, progress = self.loop, self.progress
         self.bar.update()
-        progress.seconds += self.clock.tick(progress.step)
-        for name, value in (losses or {}).items():
-            self.recent[f"loss/{name}"].append(value)
-        if progress.step % max(1, self.total // CURVE_POINTS) == 0:
-            self._record({name: statistics.fmean(values) for name, values in self.recent.items()})
-            self._record({"learning_rate": loop.learner.learning_rate(progress.step - 1)})
-            self.recent.clear()
-        if progress.step in self.rounds and self._validate() == _Next.END:
+        self.progress.seconds += self.clock.tick(self.progress.step)
+        self._record_losses(losses or {})
+        if self.progress.step in self.rounds and self._validate() == _Next.END:
             return _Next.END
-        is_late = time.monotonic() > loop.deadline and progress.step < self.total
-        if losses is not None and (is_late or self.clock.is_due(loop.checkpoint_seconds)):
-            save_checkpoint(loop.checkpoint, loop.learner, progress)
-            return _Next.PAUSE if is_late else _Next.STEP
-        return _Next.STEP
+        return _Next.STEP if losses is None else self._save_if_due()
 
     def close(self) -> None:
         self.bar.close()
@@ -126,8 +129,23 @@ class _Supervisor(_Follower):
         if self.progress.skipped:
             log.warning("Skipped %d steps whose loss or gradient was not finite", self.progress.skipped)
 
+    def _record_losses(self, losses: dict[str, float]) -> None:
+        for name, value in losses.items():
+            self.recent[f"loss/{name}"].append(value)
+        if self.progress.step % max(1, self.total // CURVE_POINTS) == 0:
+            self._record({name: statistics.fmean(values) for name, values in self.recent.items()})
+            self._record({"learning_rate": self.loop.learner.learning_rate(self.progress.step - 1)})
+            self.recent.clear()
+
+    def _save_if_due(self) -> _Next:
+        is_late = time.monotonic() > self.loop.deadline and self.progress.step < self.total
+        if is_late or self.clock.is_due(self.loop.checkpoint_seconds):
+            save_checkpoint(self.loop.checkpoint, self.loop.learner, self.progress)
+        return _Next.PAUSE if is_late else _Next.STEP
+
     def _validate(self) -> _Next:
-        learner, progress = self.loop.learner, self.progress
+        learner = self.loop.learner
+        progress = self.progress
         scores = {name: value for check in self.loop.validators for name, value in check(learner, progress).items()}
         self._record(scores)
         log.log(ANNOUNCE, "Step %d: %s", progress.step, ", ".join(f"{k} {v:.3f}" for k, v in scores.items()))
@@ -147,24 +165,28 @@ class _Clock:
     """Times the steps, says how long the rest will take, and says when to save."""
 
     def __init__(self, total: int) -> None:
-        self.total, self.times = total, list[float]()
+        self.total = total
+        self.times: deque[float] = deque(maxlen=RECENT_STEPS)
         self.last = self.saved = self.announced = time.monotonic()
 
     def restart(self) -> None:
         self.last = time.monotonic()
 
     def tick(self, step: int) -> float:
-        before, self.last = self.last, time.monotonic()
-        self.times = [*self.times[-99:], self.last - before]
-        if len(self.times) == TIMED_STEPS or (
-            len(self.times) > TIMED_STEPS and self.last - self.announced > ANNOUNCE_SECONDS
-        ):
-            pace, self.announced = statistics.median(self.times), self.last  # the first steps compile kernels
+        """The seconds that this step took."""
+        now = time.monotonic()
+        self.times.append(now - self.last)
+        self.last = now
+        timed = len(self.times)
+        if timed == TIMED_STEPS or (timed > TIMED_STEPS and now - self.announced > ANNOUNCE_SECONDS):
+            pace = statistics.median(self.times)  # not the mean, as the first steps compile kernels
             remaining = duration(pace * (self.total - step))
             log.log(ANNOUNCE, "Step %d of %d, %.2f s each: expected to take %s more", step, self.total, pace, remaining)
+            self.announced = now
         return self.times[-1]
 
     def is_due(self, period: float) -> bool:
-        due = self.last - self.saved >= period
-        self.saved = self.last if due else self.saved
-        return due
+        if self.last - self.saved < period:
+            return False
+        self.saved = self.last
+        return True

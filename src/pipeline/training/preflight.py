@@ -15,7 +15,7 @@ from pipeline.ops.dense import layer_norm
 from pipeline.ops.lift import DeviceLinks, lift_points, lift_reference
 from pipeline.ops.sparse_conv import sparse_conv, sparse_conv_reference
 from pipeline.ops.voxels import Grid
-from pipeline.ops.windows import BINS, SIGNALS, Cut, discrepancy_reference, partition
+from pipeline.ops.windows import BINS, SIGNALS, Cut, Windows, discrepancy_reference, partition
 from pipeline.progress import ANNOUNCE
 from pipeline.records.samples import Sample
 from pipeline.settings.models import CrseSettings
@@ -26,13 +26,15 @@ log = logging.getLogger(__name__)
 
 TOLERANCE = 0.08  # relative; 16 bits give about 0.01
 LIFTED_POINTS = 2000
+GRID_POINTS = 1000  # scattered in a cube
+GRID_EDGE = 12  # voxels along that cube
 
 
 def preflight(spare: Learner, batches: Batches, share: int) -> None:
     """`spare` is thrown away afterwards. `share` is how many blocks of a batch this process takes."""
     largest = batches.largest()
-    if isinstance(batches.model, CrseSettings):
-        _check_kernels(batches.model, largest, spare.backend)
+    if isinstance(batches.backbone, CrseSettings):
+        _KernelChecks(batches.backbone, spare.backend).run(largest)
     for step in 0, 1:  # the optimiser's state exists from the second
         spare.step(step, [largest] * share)
     with torch.inference_mode(), spare.backend.autocast():
@@ -43,53 +45,86 @@ def preflight(spare: Learner, batches: Batches, share: int) -> None:
     log.log(ANNOUNCE, message, spare.backend, spare.backend.peak_bytes() / 1e9)
 
 
-def _check_kernels(model: CrseSettings, sample: Sample, backend: Backend) -> None:
-    """At the first stage's own sizes, so that nothing is compiled for this alone."""
-    torch.manual_seed(0)
-    device, channels, heads = backend.device, model.channels[0], model.heads[0]
-    grid = Grid.holding(F.pad(torch.randint(12, (1000, 3)), (1, 0)).to(device))[0]
-    width = channels if sample.maps is None else sample.maps.shape[3]
-    x, features = (torch.randn(len(grid), size, device=device) for size in (channels, width))
-    cut = Cut(grid, model.window_edges[0], 0, torch.rand(len(grid), 3, device=device), features.to(backend.dtype))
-    (windows,) = partition([cut], model.window_capacity)
-    filled = torch.arange(windows.tokens.shape[1], device=device) < windows.sizes[:, None]
-    pairs, plain = filled[:, None] & filled[:, :, None], discrepancy_reference(windows.tokens, features)
-    _compare("discrepancy", [1 - windows.discrepancy[pairs]], [1 - plain[pairs]], backend)
+class _KernelChecks:
+    """The transformer's kernels against their references, at its first stage's sizes, so that none is compiled anew."""
 
-    def both(
-        name: str, fused: Callable[..., Tensor], plain: Callable[..., Tensor], first: Tensor, *shapes: tuple[int, ...]
+    def __init__(self, settings: CrseSettings, backend: Backend) -> None:
+        torch.manual_seed(0)
+        self.settings = settings
+        self.backend = backend
+        self.channels = settings.channels[0]
+        coords = F.pad(torch.randint(GRID_EDGE, (GRID_POINTS, 3)), (1, 0))
+        self.grid = Grid.holding(coords.to(backend.device))[0]
+
+    def run(self, sample: Sample) -> None:
+        features = self._random(len(self.grid), self.channels if sample.maps is None else sample.maps.shape[3])
+        rgb = torch.rand(len(self.grid), 3, device=self.backend.device)
+        cut = Cut(self.grid, self.settings.window_edges[0], 0, rgb, features.to(self.backend.dtype))
+        (windows,) = partition([cut], self.settings.window_capacity)
+        self._discrepancy(windows, features)
+        if self.settings.attention == "streaming":
+            self._attention(windows)
+        self._convolution()
+        self._norm()
+        if sample.maps is not None:
+            self._lifting(sample)
+
+    def _discrepancy(self, windows: Windows, features: Tensor) -> None:
+        filled = torch.arange(windows.tokens.shape[1], device=features.device) < windows.sizes[:, None]
+        pairs = filled[:, None] & filled[:, :, None]
+        reference = discrepancy_reference(windows.tokens, features)
+        self._require_close("discrepancy", [1 - windows.discrepancy[pairs]], [1 - reference[pairs]])
+
+    def _attention(self, windows: Windows) -> None:
+        heads = self.settings.heads[0]
+        shapes = (len(self.grid), 3, heads, self.channels // heads), (SIGNALS, BINS, heads), (heads,)
+        kernel = partial(window_attention, windows=windows)
+        self._compare("attention", kernel, partial(materialised_attention, windows=windows), shapes)
+
+    def _convolution(self) -> None:
+        shapes = (len(self.grid), self.channels), (27, self.channels, self.channels)
+        kernel = partial(sparse_conv, neighbours=self.grid.neighbours)
+        self._compare("convolution", kernel, partial(sparse_conv_reference, neighbours=self.grid.neighbours), shapes)
+
+    def _norm(self) -> None:
+        shapes = (len(self.grid), self.channels), (self.channels,), (self.channels,)
+        self._compare("norm", layer_norm, lambda x, gain, bias: F.layer_norm(x, gain.shape, gain, bias), shapes)
+
+    def _lifting(self, sample: Sample) -> None:
+        maps = torch.as_tensor(sample.maps, device=self.backend.device)
+        links = DeviceLinks.of(sample.links, self.backend.device)
+        start = links.start[:LIFTED_POINTS]
+        end = int(start[-1])
+        links = DeviceLinks(start, links.view[:end], links.uv[:end])
+        bounds = torch.arange(len(start), device=self.backend.device)  # each point is a group of its own
+        reference = lift_reference(maps, links, bounds[:-1], bounds)
+        self._require_close("lifting", [lift_points(maps, links, self.backend.dtype)], [reference])
+
+    def _compare(
+        self,
+        name: str,
+        kernel: Callable[..., Tensor],
+        reference: Callable[..., Tensor],
+        shapes: Sequence[Sequence[int]],
     ) -> None:
-        rest, results = [torch.randn(shape, device=device) for shape in shapes], []
-        for form, dtype in (fused, backend.dtype), (plain, torch.float32):
-            leaves = [each.detach().requires_grad_() for each in (first.to(dtype), *rest)]
-            out = form(*leaves)
-            cotangent = torch.randn(out.shape, generator=torch.Generator().manual_seed(0)).to(out)
-            results.append([out, *torch.autograd.grad(out, leaves, cotangent)])
-        _compare(name, results[0], results[1], backend)
+        """Outputs and gradients on random inputs. The kernel takes the first in the training's precision."""
+        x, *weights = (self._random(*shape) for shape in shapes)
+        found = _with_gradients(kernel, x.to(self.backend.dtype), *weights)
+        self._require_close(name, found, _with_gradients(reference, x, *weights))
 
-    if model.attention == "streaming":
-        forms = (partial(form, windows=windows) for form in (window_attention, materialised_attention))
-        qkv = torch.randn(len(grid), 3, heads, channels // heads, device=device)
-        both("attention", next(forms), next(forms), qkv, (SIGNALS, BINS, heads), (heads,))
-    forms = (partial(form, neighbours=grid.neighbours) for form in (sparse_conv, sparse_conv_reference))
-    both("convolution", next(forms), next(forms), x, (27, channels, channels))
-    both("norm", layer_norm, lambda x, *rest: F.layer_norm(x, [channels], *rest), x, (channels,), (channels,))
-    if sample.maps is not None:
-        maps, links = torch.as_tensor(sample.maps, device=device), DeviceLinks.of(sample.links, device)
-        end = int(links.start[:LIFTED_POINTS][-1])
-        links = DeviceLinks(links.start[:LIFTED_POINTS], links.view[:end], links.uv[:end])
-        each = torch.arange(len(links.start), device=device)
-        _compare(
-            "lifting",
-            [lift_points(maps, links, backend.dtype)],
-            [lift_reference(maps, links, each[:-1], each)],
-            backend,
-        )
+    def _random(self, *shape: int) -> Tensor:
+        return torch.randn(shape, device=self.backend.device)
+
+    def _require_close(self, name: str, found: Sequence[Tensor], wanted: Sequence[Tensor]) -> None:
+        if not all((a.float() - b).norm() <= TOLERANCE * b.norm() for a, b in zip(found, wanted, strict=True)):
+            raise InputError(
+                f"The {name} kernel differs from its reference on {self.backend}. Set compute.precision to fp32, or "
+                "uninstall Triton to run the references, and report the GPU and its driver."
+            )
 
 
-def _compare(name: str, found: Sequence[Tensor], wanted: Sequence[Tensor], backend: Backend) -> None:
-    if not all((a.float() - b).norm() <= TOLERANCE * b.norm() for a, b in zip(found, wanted, strict=True)):
-        raise InputError(
-            f"The {name} kernel differs from its reference on {backend}. Set compute.precision to fp32, or "
-            "uninstall Triton to run the references, and report the card and its driver."
-        )
+def _with_gradients(function: Callable[..., Tensor], *inputs: Tensor) -> list[Tensor]:
+    leaves = [each.detach().requires_grad_() for each in inputs]
+    output = function(*leaves)
+    cotangent = torch.randn(output.shape, generator=torch.Generator().manual_seed(0)).to(output)
+    return [output, *torch.autograd.grad(output, leaves, cotangent)]

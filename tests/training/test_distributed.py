@@ -10,31 +10,30 @@ from support.scenes import ROOM_LABELS, prepare
 
 from pipeline.datasets.synthetic.rooms import generate_room
 from pipeline.devices import choose_backend
-from pipeline.models import build_model
 from pipeline.models.losses import Criterion
+from pipeline.models.segmentor import Segmentor
 from pipeline.settings.models import CrseSettings, GacnetSettings, LossSettings, TrainingSettings
 from pipeline.settings.preparation import BlockSettings
-from pipeline.training.batches import Batches, SceneCache
+from pipeline.training.batches import Batches
+from pipeline.training.distributed import SINGLE_PROCESS, ProcessGroup
 from pipeline.training.learner import Learner
 from pipeline.training.loop import Loop
-from pipeline.training.team import ALONE, Team
+from pipeline.training.scene_cache import SceneCache
 
-MODELS = "crse", "gacnet"
+CRSE = CrseSettings(voxel_size=0.2, depths=(2,), channels=(16,), heads=(2,), strides=(), window_edges=(5,), drop_path=0)
+GACNET = GacnetSettings(channels=(16,), width=16, rgb="maps", block_points=64, dropout=0)
+MODELS = {"crse": (CRSE, "offsets"), "gacnet": (GACNET, "components")}
 
 
-def train(paths, folder, name, team):
-    model = CrseSettings(
-        voxel_size=0.2, depths=(2,), channels=(16,), heads=(2,), strides=(), window_edges=(5,), drop_path=0
-    )
-    model = (
-        GacnetSettings(channels=(16,), width=16, rgb="maps", block_points=64, dropout=0) if name == "gacnet" else model
-    )
+def train(paths, folder, name, group):
+    model, method = MODELS[name]
     settings = TrainingSettings(epochs=None, steps=6, batch_size=3, learning_rate=0.01, validations=0)
     batches = Batches(SceneCache([paths], None, 1e9), ROOM_LABELS, model, settings)
     torch.manual_seed(0)
-    criterion = Criterion(LossSettings(prototype=0.5), torch.ones(14), torch.ones(14, dtype=torch.bool), 0.2)
-    learner = Learner(build_model(model, 14, 32), criterion, settings, 6, choose_backend("cpu", "fp32"), 1, team)
-    progress = Loop(learner, batches, (), folder / f"{name}-{team.size}.pt", 1e9, folder / "events").run()
+    network = Segmentor(model, method, 14, 32)
+    criterion = Criterion(network, LossSettings(prototype=0.5), torch.ones(14), torch.ones(14, dtype=torch.bool))
+    learner = Learner(network, criterion, settings, 6, choose_backend("cpu", "fp32"), 1, group)
+    progress = Loop(learner, batches, (), folder / f"{name}-{group.size}.pt", 1e9, folder / "events").run()
     weights = torch.cat([each.detach().flatten() for each in learner.parameters])
     return {
         "weights": weights,
@@ -52,7 +51,7 @@ def test_both_agree_with_each_other_and_with_one_process_on_the_same_batches(tmp
     for name in MODELS:
         first, second = (torch.load(tmp_path / f"{name} {rank}") for rank in (0, 1))
         assert first["steps"] == 6 and first["prototypes"].any() and all(first[key].equal(second[key]) for key in first)
-        alone = train(paths, tmp_path, name, ALONE)
+        alone = train(paths, tmp_path, name, SINGLE_PROCESS)
         for key in "weights", "prototypes":
             assert (first[key] - alone[key]).norm() < 0.01 * alone[key].norm(), (name, key)  # Adam magnifies rounding
 
@@ -60,9 +59,9 @@ def test_both_agree_with_each_other_and_with_one_process_on_the_same_batches(tmp
 if __name__ == "__main__":
     torch.set_num_threads(1)
     rank, folder = int(sys.argv[1]), Path(sys.argv[2])
-    team = Team.join(rank, 2, folder / "meeting", choose_backend("cpu"))
+    group = ProcessGroup.join(rank, 2, folder / "meeting", choose_backend("cpu"))
     for name in MODELS:
         torch.save(
-            train({path.stem: path for path in folder.glob("*.zip")}, folder, name, team), folder / f"{name} {rank}"
+            train({path.stem: path for path in folder.glob("*.zip")}, folder, name, group), folder / f"{name} {rank}"
         )
-    team.leave()
+    group.leave()
