@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
-from support.files import write, write_frames, write_ply
+from support.files import image_file, write, write_frames, write_ply
+from support.scan_files import QUARTERS, SQUARE_OBJ, Gltf, write_las, write_pcd
 from support.trees import reader
 
+from pipeline.datasets.readers import recognise_format
 from pipeline.datasets.scans.ply import read_ply
 from pipeline.errors import InputError
 
@@ -82,3 +84,89 @@ def test_real_tabletop_scans_load(real_data):
     assert [len(dataset.split(name).scenes) for name in ("train", "val")] == [45, 33]
     truth = dataset.truth("test00", dataset.label_set("classes"), len(dataset.scan("test00").xyz))
     assert set(truth.label[truth.instance > 0]) == {1}
+
+
+def test_labels_are_read_from_every_format_that_can_hold_them(tmp_path):
+    label = np.int32([0, 1, 1, 2, 0])
+    write(tmp_path / "classes.txt", "floor\nbox\nball\n")
+    write_ply(tmp_path / "train/a.ply", XYZ, label=label)
+    write_pcd(tmp_path / "train/b.PCD", XYZ, label=label)
+    write_las(tmp_path / "train/c.laz", XYZ, classification=label)
+    write(tmp_path / "train/d.csv", "x,y,z,Label\n" + "".join(f"{x},{y},{z},{n}\n" for x, y, z, n in np.c_[XYZ, label]))
+    dataset = reader("folder", tmp_path)
+    assert dataset.split("train").scenes == list("abcd")
+    for scene in "abcd":
+        assert dataset.is_labelled(scene)
+        assert (dataset.truth(scene, dataset.label_set("classes"), 5).label == label).all()
+    assert len({dataset.parsers(scene, "scan")[0] for scene in "abcd"}) == 4
+    write(tmp_path / "train.txt", "c.laz\nb\n")
+    assert dataset.split("train").scenes == ["c", "b"]
+
+
+def test_a_scan_without_labels_is_reported_in_train_and_serves_in_test(tmp_path):
+    write(tmp_path / "classes.txt", "floor\n")
+    write(tmp_path / "train/a.obj", SQUARE_OBJ)
+    write(tmp_path / "test/b.obj", SQUARE_OBJ)
+    write_las(tmp_path / "test/never classified.las", XYZ)
+    dataset = reader("folder", tmp_path)
+    with pytest.raises(InputError, match=r"a\.obj has no labels.*move it to test/"):
+        dataset.truth(dataset.split("train").scenes[0], dataset.label_set("classes"), 4)
+    assert [dataset.is_labelled(scene) for scene in dataset.split("test").scenes] == [False, False]
+    assert len(dataset.scan("b").xyz) == 4
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("train/b.stl", r"holds b\.stl, which cannot be read"),
+        ("train/b.ply.gz", r"holds b\.ply\.gz"),
+        ("train/floor 2/b.ply", "the folders floor 2, which belong to no scan"),
+        ("Train/b.ply", "Train is not read"),
+    ],
+)
+def test_nothing_in_a_split_is_passed_over(tmp_path, name, message):
+    write_ply(tmp_path / name, XYZ)
+    assert recognise_format(tmp_path) == "folder"
+    with pytest.raises(InputError, match=message):
+        reader("folder", tmp_path).split("train")
+
+
+def test_companions_and_notes_are_not_scans(tmp_path):
+    for name in "README", "README.txt", "about.txt", "log.md", "a.mtl", "a.bin", "a.JPG", "textures/a.png", ".DS_Store":
+        write(tmp_path / "test" / name, "Scanned on the 3rd.\n")
+    write(tmp_path / "test/cloud.txt", "1 2 3\n4 5 6\n")
+    assert recognise_format(tmp_path) == "folder"
+    assert reader("folder", tmp_path).split("test").scenes == ["cloud"]
+
+
+def test_the_photo_folders_of_a_nerf_scene_are_no_dataset(tmp_path):
+    write(tmp_path / "train/r_0.png", image_file(QUARTERS, "PNG"))
+    write(tmp_path / "transforms_train.json", {})
+    assert recognise_format(tmp_path) is None
+
+
+def test_a_scene_lists_the_companions_that_exist_and_its_textures_are_not_frames(tmp_path):
+    folder = tmp_path / "test"
+
+    def listed(scene):
+        files = reader("folder", tmp_path).files(scene)
+        assert files.frames is None
+        return [path.relative_to(folder).as_posix() for path in files.scan]
+
+    write(folder / "a.obj", f"{SQUARE_OBJ}mtllib a.mtl\n")
+    assert listed("a") == ["a.obj"]
+    write(folder / "a.mtl", "newmtl out\nmap_Kd ../private.png\nnewmtl wood\nmap_Kd a/wood.png\n")
+    assert listed("a") == ["a.obj", "a.mtl"]
+    write(folder / "a/wood.png", image_file(QUARTERS, "PNG"))
+    write(folder / "a/wood normals.png", image_file(QUARTERS, "PNG"))
+    assert listed("a") == ["a.obj", "a.mtl", "a/wood.png"]
+
+    gltf = Gltf()
+    gltf.add_square(gltf.textured("a/wood%20normals.png"))
+    gltf.write(folder / "b.gltf")
+    assert listed("b") == ["b.gltf", "b.bin", "a/wood normals.png"]
+    ply = write_ply(folder / "c.ply", XYZ).read_bytes()
+    write(folder / "c.ply", ply.replace(b"element vertex", b"comment TextureFile a/wood.png\nelement vertex"))
+    assert listed("c") == ["c.ply", "a/wood.png"]
+    write(folder / "damaged.ply", "pl")
+    assert listed("damaged") == ["damaged.ply"]

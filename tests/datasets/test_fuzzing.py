@@ -23,8 +23,10 @@ from support.files import (
     write_ply,
     write_sens,
 )
+from support.scan_files import QUARTERS, Gltf, write_pcd
 
 from pipeline.datasets.captures.layouts import require_capture
+from pipeline.datasets.class_names import class_names
 from pipeline.datasets.formats.segments import read_groups
 from pipeline.datasets.formats.text import read_integers, read_list, read_matrix, read_table
 from pipeline.datasets.scannetpp.depth_stream import DepthStream
@@ -83,6 +85,11 @@ def samples(folder, room):
     write_frames(folder / "frames", views, "cpp")
     write_annotation(folder / "segs.json", folder / "groups.json", 40, [("chair", range(9)), ("wall", range(9, 30))])
     obj = "".join(f"v {x} {y} {z}\nvt 0 1\n" for x, y, z in xyz) + "f 1/1 2/2 3/3\nf -1 -2 -3 -4\n"
+    material = "newmtl a\nKd 1 0.5 0\nmap_Kd -s 1 1 a.png\n"
+    write(folder / "b.obj", f"mtllib b.mtl\n{obj}")
+    write(folder / "a.png", image_file(QUARTERS, "PNG"))
+    gltf = Gltf()
+    gltf.add_square(gltf.textured(QUARTERS))
 
     def groups(_):
         return read_groups(folder / "segs.json", folder / "groups.json", 40)
@@ -118,6 +125,11 @@ def samples(folder, room):
         "text ply": (write_ply(folder / "b.ply", xyz, rgb, polygons, "ascii"), read_scan_file),
         "obj": (write(folder / "a.obj", obj), read_scan_file),
         "xyz": (write(folder / "a.xyz", "".join(f"{x} {y} {z} 1 2 3\n" for x, y, z in xyz)), read_scan_file),
+        "csv": (write(folder / "a.csv", ",x,y,z\n" + "".join(f"1,{x},{y},{z}\n" for x, y, z in xyz)), read_scan_file),
+        "mtl": (write(folder / "b.mtl", material), lambda _: read_scan_file(folder / "b.obj")),
+        "pcd": (write_pcd(folder / "a.pcd", xyz), read_scan_file),
+        "glb": (gltf.write(folder / "a.glb"), read_scan_file),
+        "labels table": (write(folder / "labels.csv", "id,name\n1,wall\n2,floor\n"), class_names),
     }
 
 
@@ -133,7 +145,7 @@ def test_damage_gives_a_clear_error_or_data(tmp_path, room):
                 except InputError as error:
                     refusals.append(str(error))
         write(path, whole)
-        assert refusals and all(str(tmp_path) in message for message in refusals), kind
+        assert refusals and all(str(tmp_path) in message or "--labels" in message for message in refusals), kind
 
 
 def test_input_past_a_limit_is_refused_before_it_is_decoded(tmp_path, room):
@@ -172,3 +184,41 @@ def test_input_at_the_limits_on_frames_and_pixels_is_read_under_a_cap(tmp_path, 
     with capped():
         assert len(require_capture(tmp_path / "a.sens").frames()) == 200_000
         assert frames_in(tmp_path / "b.sens")[0].depth.sum() == 3870 * 5160
+
+
+@pytest.mark.parametrize(("name", "line"), [("a.xyz", b"1 2 3\n"), ("a.csv", b"1,2,3\r"), ("a.obj", b"v 1 2 3\n")])
+def test_a_text_scan_past_the_limit_is_refused_before_it_is_parsed(tmp_path, monkeypatch, name, line):
+    monkeypatch.setattr("pipeline.datasets.scans.base.MAX_POINTS", 1_000_000)
+    path = write(tmp_path / name, line * 12_000_000)
+    with capped(60, 10), pytest.raises(InputError, match="over the limit of 1,000,000"):
+        read_scan_file(path)
+    path.unlink()
+
+
+def test_the_limit_counts_points_and_not_titles_or_empty_lines(tmp_path, monkeypatch):
+    monkeypatch.setattr("pipeline.datasets.scans.base.MAX_POINTS", 10)
+    assert len(read_scan_file(write(tmp_path / "a.csv", "Office\nx,y,z\n" + "1,2,3\r\n\r\n" * 10)).xyz) == 10
+    with pytest.raises(InputError, match="over the limit of 10"):
+        read_scan_file(write(tmp_path / "a.csv", "x,y,z\n" + "1,2,3\n" * 10 + "1,2,3"))
+
+
+def test_huge_declared_sizes_reserve_no_memory(tmp_path):
+    pcd = write_pcd(tmp_path / "a.pcd", np.zeros((3, 3))).read_bytes()
+    write(tmp_path / "a.pcd", pcd.replace(b"POINTS 3", b"POINTS 49000000"))
+    write(tmp_path / "b.pcd", pcd.replace(b"COUNT 1 1 1", b"COUNT 1 1 900000000"))
+    instanced = Gltf()
+    instanced.add_square()
+    instanced.tree["accessors"][0] = {"componentType": 5126, "type": "VEC3", "count": 30_000_000}
+    instanced.place({"mesh": 0})
+    instanced.write(tmp_path / "a.glb")
+    Image.new("1", (9000, 9000)).save(tmp_path / "huge.png")
+    corner = np.zeros(3, np.float32)
+    ply = write_ply(tmp_path / "a.ply", np.eye(3), faces=[[0, 1, 2]], s=corner, t=corner).read_bytes()
+    write(
+        tmp_path / "a.ply", ply.replace(b"element vertex", b"comment TextureFile huge.png\n" * 14 + b"element vertex")
+    )
+    refusals = {"a.pcd": "ends early", "b.pcd": "ends early", "a.glb": "60,000,000 points", "a.ply": "1,134,000,000"}
+    with capped(150, 10):
+        for name, message in refusals.items():
+            with pytest.raises(InputError, match=message):
+                read_scan_file(tmp_path / name)

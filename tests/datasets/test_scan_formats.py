@@ -3,14 +3,12 @@ import pytest
 import trimesh
 from PIL import Image
 from support.files import image_file, write, write_ply
+from support.scan_files import CORNER_COLOURS, QUARTERS, RGB, XYZ, colours_by_corner
 
 from pipeline.datasets.scans.readers import read_scan_file
 from pipeline.errors import InputError
 from pipeline.geometry.surface import sample_surface
 
-XYZ = np.array([[0.5, 0, 0], [1, 0, 0.25], [1, 1.5, 0], [0, 1, 0], [-5, 5, 5]])
-RGB = np.uint8([[200, 180, 160], [20, 30, 40], [90, 80, 70], [9, 9, 9], [250, 240, 255]])
-QUARTERS = np.uint8([[[255, 0, 0], [0, 255, 0]], [[0, 0, 255], [255, 255, 0]]]).repeat(8, 0).repeat(8, 1)
 # Vertices and faces, or the reason for refusing.
 SAMPLES = {
     "laspy/extrabytes.las": (1065, 0),
@@ -83,13 +81,6 @@ def test_a_ply_may_mix_polygons_and_end_in_a_line_break(tmp_path, encoding):
     assert file.faces.tolist() == [[0, 1, 2], [0, 2, 3], [0, 1, 4], [0, 1, 2], [0, 2, 3], [0, 3, 4], [4, 3, 2]]
 
 
-def colours_by_corner(path):
-    """Of a textured unit square: top left, top right, bottom left, bottom right."""
-    xyz, rgb, _ = sample_surface(read_scan_file(path).as_stored(), 0.02, np.random.default_rng(0))
-    nearest = [np.linalg.norm(xyz - (x, y, 0), axis=1).argmin() for y in (0.75, 0.25) for x in (0.25, 0.75)]
-    return rgb[nearest].tolist()
-
-
 def test_an_obj_keeps_its_vertex_lines_and_finds_its_texture(tmp_path):
     write(tmp_path / "my tiles.png", image_file(QUARTERS, "PNG"))
     write(
@@ -110,7 +101,7 @@ def test_an_obj_keeps_its_vertex_lines_and_finds_its_texture(tmp_path):
     lines += ["vn 0 0 1", "usemtl tiles", "f -4/1/1 3/2/1 4/-2/1 5/4/1", "usemtl plain", "f 2//1 2//1 3//1"]
     path = write(tmp_path / "a.OBJ", "\r\n".join(lines))
     assert read_scan_file(path).xyz.tolist() == [[9, 9, 9], [0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 0]]
-    assert colours_by_corner(path) == QUARTERS[::8, ::8].reshape(4, 3).tolist()
+    assert colours_by_corner(read_scan_file(path)) == CORNER_COLOURS
 
 
 def test_a_glb_is_placed_by_its_nodes_and_textured(tmp_path):
@@ -122,39 +113,10 @@ def test_a_glb_is_placed_by_its_nodes_and_textured(tmp_path):
     scene = trimesh.Scene()
     scene.add_geometry(square, transform=trimesh.transformations.translation_matrix((0, 0, 7)))
     scene.export(tmp_path / "a.glb")
-    assert colours_by_corner(tmp_path / "a.glb") == QUARTERS[::8, ::8].reshape(4, 3).tolist()
+    assert colours_by_corner(read_scan_file(tmp_path / "a.glb")) == CORNER_COLOURS
     write(tmp_path / "b.gltf", {"extensionsRequired": ["KHR_draco_mesh_compression"]})
     with pytest.raises(InputError, match="compressed with KHR_draco"):
         read_scan_file(tmp_path / "b.gltf")
-
-
-def rows(pattern, title=""):
-    return title + "".join(pattern.format(*xyz, *rgb) for xyz, rgb in zip(XYZ, RGB, strict=True))
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        rows("{} {} {} {} {} {}\n"),
-        rows("{},{},{},{},{},{},255\r\n\r\n", "\ufeffOffice scan\r\n"),
-        rows("{};{};{};{};{};{};\n").replace(".", ","),
-        rows("{}\t{}\t{}\t{}\t{}\t{}\n").replace(".", ","),
-        rows("  {} {} {} 17 {} {} {}\n", "5\n"),
-        rows("{} {} {} 0 0.6 0.8 {} {} {}\n", "# normals first\n"),
-        rows('"{5}", "{4}", "{3}", "{0}", "{1}", "{2}"\n', "//Blue,Green,Red,X (m),Y (m),Z (m)\n"),
-        rows("P7,{},{},{},{},{},{}\n", "Scan 3 of 2027\nname,x,y,z,r,g,b\n"),
-    ],
-    ids=["plain", "windows", "semicolons", "decimal commas", "intensity", "normals", "named", "text column"],
-)
-def test_a_text_cloud_reads_alike_however_it_was_saved(tmp_path, text):
-    file = read_scan_file(write(tmp_path / "a.xyz", text))
-    assert (file.xyz == XYZ).all() and (file.rgb == RGB).all()
-
-
-@pytest.mark.parametrize("first", ["n/a,1,2", "#DIV/0!,1,2", '"1,234.5",1,2', "1,234.5,1,2", "about 3,1,2"])
-def test_a_bad_first_point_is_never_taken_for_a_title(tmp_path, first):
-    with pytest.raises(InputError, match=r"a\.csv"):
-        read_scan_file(write(tmp_path / "a.csv", f"x,y,z\n{first}\n1,2,3\n"))
 
 
 def test_pcd_las_and_e57_keep_coordinates_and_colours(tmp_path):
@@ -184,3 +146,10 @@ def test_a_file_past_the_limit_is_refused_from_its_header(tmp_path):
     header += "property float x\nproperty float y\nproperty float z\nend_header\n"
     with pytest.raises(InputError, match="over the limit of 50,000,000"):
         read_scan_file(write(tmp_path / "a.ply", header))
+
+
+def test_a_text_pcd_may_have_any_spacing_padding_and_labels(tmp_path):
+    header = "FIELDS x y z _ rgb label\nSIZE 4 4 4 1 4 4\nTYPE F F F U U U\nCOUNT 1 1 1 2 1 1\nPOINTS 2\nDATA ascii\n"
+    file = read_scan_file(write(tmp_path / "a.pcd", header + "1  2\t3 0 0 16711680 7 \n4 5 6 0 0 255 8\n"))
+    assert file.xyz.tolist() == [[1, 2, 3], [4, 5, 6]] and file.rgb.tolist() == [[255, 0, 0], [0, 0, 255]]
+    assert file.properties["label"].tolist() == [7, 8]

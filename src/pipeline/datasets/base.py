@@ -1,4 +1,4 @@
-"""What a dataset reader provides. Listing is quick and opens no scan, since every Snakemake start does it."""
+"""What a dataset reader provides. Listing reads no scan's points, since every Snakemake start does it."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -25,7 +25,7 @@ class Split:
 class SceneFiles:
     """The raw files behind each part of a scene. A folder stands for the files in it."""
 
-    scan: list[Path]
+    scan: list[Path]  # the scan's own file first, then any that it names
     truth: list[Path]
     frames: list[Path] | None  # None where nothing was recorded
 
@@ -37,7 +37,8 @@ class Dataset(ABC):
     has_own_scans: ClassVar[bool] = False  # users' scans, which come in any unit, attitude, density and size
 
     def __init__(self, settings: DatasetSettings) -> None:
-        self.settings, self.root = settings, Path(settings.root or "").expanduser()
+        self.settings = settings
+        self.root = Path(settings.root or "").expanduser()
 
     def require_root(self) -> None:
         if not self.root.is_dir() or not any(self.root.iterdir()):

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.datasets.base import Dataset
+from pipeline.datasets.split_folders import has_split_folders
 from pipeline.settings.datasets import DatasetSettings
 
 READERS = {
@@ -14,11 +15,10 @@ READERS = {
     "folder": "pipeline.datasets.folder",
     "synthetic": "pipeline.datasets.synthetic",
 }
-SIGNS = {
+SIGNS = {  # paths by which a benchmark's root is known
     "scannet": ("scans/scene*", "scans_test", "scannetv2-labels.combined.tsv"),
     "scannetpp": ("data/*/scans", "metadata/semantic_benchmark"),
     "s3dis": ("Area_?", "*/Area_?"),
-    "folder": ("train", "val", "test/*.[pP][lL][yY]"),
 }
 
 
@@ -28,4 +28,7 @@ def open_dataset(settings: DatasetSettings) -> Dataset:
 
 def recognise_format(root: Path) -> Any:
     """The format of the dataset at `root`, or None if there is none."""
-    return next((name for name, signs in SIGNS.items() if any(any(root.glob(sign)) for sign in signs)), None)
+    for name, signs in SIGNS.items():
+        if any(any(root.glob(sign)) for sign in signs):
+            return name
+    return "folder" if has_split_folders(root) else None

@@ -20,6 +20,7 @@ from pipeline.records.views import Frame
 log = logging.getLogger(__name__)
 
 RELEASES = ("Stanford3dDataset_v1.2", "Stanford3dDataset_v1.2_Aligned_Version")
+COLUMNS = 6  # x, y, z, red, green and blue
 OBJECT_FILE = re.compile(r"([A-Za-z]+)_\d+\.txt")
 CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
@@ -55,7 +56,8 @@ class Reader(Dataset):
 
     def scan(self, scene: str) -> Scan:
         """The annotation files, joined in name order; the room's own file has no labels and may differ."""
-        folder, objects = self._annotations(scene), self._objects(scene)
+        folder = self._annotations(scene)
+        objects = self._objects(scene)
         if strays := sorted(path.name for path in folder.iterdir() if path not in objects):
             log.warning("Skipped %s in %s", some(strays), folder)
         rows = np.concatenate([_read_points(path) for path in objects])
@@ -93,12 +95,10 @@ def _read_points(path: Path) -> Array:
         data = path.read_bytes()
         if CONTROL_BYTE.search(data):
             data = b"\n".join(_repaired(line, path, number) for number, line in enumerate(data.splitlines(), 1))
-        rows = (
-            np.loadtxt(io.StringIO(data.decode("utf-8-sig"), None), ndmin=2, comments=None)
-            if data.strip()
-            else np.zeros((0, 6))
-        )
-        if rows.shape[1] != 6:
+        if not data.strip():
+            return np.zeros((0, COLUMNS))
+        rows = np.loadtxt(io.StringIO(data.decode("utf-8-sig"), None), ndmin=2, comments=None)
+        if rows.shape[1] != COLUMNS:
             raise ValueError(f"its lines have {rows.shape[1]} numbers, not x y z r g b")
     return rows
 
@@ -108,7 +108,7 @@ def _repaired(line: bytes, path: Path, number: int) -> bytes:
     if not CONTROL_BYTE.search(line):
         return line
     for guess in b" ", b"0":
-        if len((mended := CONTROL_BYTE.sub(guess, line)).split()) == 6:
+        if len((mended := CONTROL_BYTE.sub(guess, line)).split()) == COLUMNS:
             log.warning("Line %d of %s has a control byte, read as %r", number, path, guess.decode())
             return mended
     raise InputError(f"Line {number} of {path} is damaged beyond repair. Download it again.")

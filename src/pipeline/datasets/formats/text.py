@@ -14,6 +14,7 @@ from pipeline.errors import InputError, reading
 from pipeline.records import Array
 
 Readable = Path | zipfile.Path
+TITLE_LINES = 20  # a table's header must be among this many lines
 
 
 def read_text(path: Readable) -> str:
@@ -44,14 +45,12 @@ def read_list(path: Path, by_position: bool = False) -> list[str]:
 def read_table(path: Path, columns: Sequence[str]) -> list[list[str]]:
     """The named columns of each row under the first line that has them all, whichever separator it uses."""
     lines = read_text(path).splitlines()
-    for number, line in enumerate(lines[:20]):
+    for number, line in enumerate(lines[:TITLE_LINES]):
         for separator in "\t,;":
-            header = [fold(cell) for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+            header = list(map(fold, _cells(line, separator)))
             if set(columns) <= set(header):
-                rows = (
-                    next(csv.reader([row], delimiter=separator, skipinitialspace=True)) for row in lines[number + 1 :]
-                )
-                padded = ([cell.strip() for cell in row] + [""] * len(header) for row in rows if any(row))
+                rows = (_cells(row, separator) for row in lines[number + 1 :])
+                padded = (row + [""] * len(header) for row in rows if any(row))
                 return [[row[header.index(column)] for column in columns] for row in padded]
     raise InputError(f"{path} has no header with the columns {', '.join(columns)}. Download it again.")
 
@@ -81,3 +80,7 @@ def read_integers(path: Readable) -> Array:
         if any(column.null_count for column in table.columns):
             raise ValueError("a value is missing")
         return np.stack([column.cast(pa.int64()).to_numpy() for column in table.columns], 1)
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]

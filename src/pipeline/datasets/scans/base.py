@@ -1,22 +1,19 @@
 """A scan as its file has it, and what the readers share."""
 
-import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
-from pipeline.errors import InputError, reading
+from pipeline.datasets.scans.colours import GREY
+from pipeline.errors import InputError
 from pipeline.records import Array
 from pipeline.records.scans import MAX_POINTS, Scan
 
-log = logging.getLogger(__name__)
-
 FAR = 1000.0  # metres from the origin, past which float32 loses tenths of a millimetre
-GREY = 128
-COLOUR_NAMES = ("red", "green", "blue"), ("r", "g", "b"), ("diffuse_red", "diffuse_green", "diffuse_blue")
+MAX_FACES = 2 * MAX_POINTS  # as in a closed mesh at the limit on points
+BLOCK_BYTES = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -25,7 +22,7 @@ class ScanFile:
     xyz: Array  # (N, 3) in the file's own unit, frame and precision; perhaps not finite
     rgb: Array | None = None  # (N, 3) uint8
     faces: Array = field(default_factory=lambda: np.zeros((0, 3), np.int32))
-    texture: dict[str, Array] = field(default_factory=dict)  # the fields of `Scan` that `textured` fills
+    texture: dict[str, Array] = field(default_factory=dict)  # the fields of `Scan` that `painted` fills
     properties: dict[str, Array] = field(default_factory=dict)  # of the vertices, by lower-case name
     up: str | None = None  # the axis that the format promises, such as "y" for glTF
     metres: float | None = None  # in one unit, where the file or its format states it
@@ -50,54 +47,26 @@ class ScanFile:
         return Scan((self.xyz - origin).astype(np.float32), rgb, self.faces.astype(np.int32), origin, **self.texture)
 
 
-def require_within_limit(points: int, path: Path) -> None:
-    if points > MAX_POINTS:
-        raise InputError(
-            f"{path} has {points:,} points, over the limit of {MAX_POINTS:,}. Thin it, or cut it in parts."
-        )
+def require_within_limit(points: int, path: Path, faces: int = 0) -> None:
+    """The counts may be of only a part of the file."""
+    for count, limit, things in (points, MAX_POINTS, "points"), (faces, MAX_FACES, "faces"):
+        if count > limit:
+            raise InputError(
+                f"{path} has at least {count:,} {things}, over the limit of {limit:,}. Thin it, or cut it in parts."
+            )
 
 
-def named_colours(properties: Mapping[str, Array]) -> Array | None:
-    for names in COLOUR_NAMES:
-        if all(name in properties for name in names):
-            return eight_bit(np.stack([properties[name] for name in names], 1))
-    return None
-
-
-def eight_bit(rgb: Array) -> Array:
-    """From colours that run to 1, 255 or 65535."""
-    if rgb.dtype == np.uint8:
-        return rgb
-    rgb = np.nan_to_num(rgb)
-    brightest = rgb.max(initial=0)
-    full = 1 if rgb.dtype.kind == "f" and brightest <= 1 else 255 if brightest <= 255 else 65535
-    return (rgb * np.float32(255 / full)).round().clip(0, 255).astype(np.uint8)
-
-
-def textured(uv: Array, material: Array, images: Sequence[Array | None]) -> dict[str, Array]:
-    """`uv` is (faces, 3, 2), and `material` gives each face's image. One without an image keeps its vertex colours."""
-    present = [image.reshape(-1, 3) for image in images if image is not None]
-    if not present:
-        return {}
-    sizes = np.array([(0, 0) if image is None else image.shape[1::-1] for image in images], np.int64)
-    sheets = np.column_stack([np.cumsum(sizes.prod(1)) - sizes.prod(1), sizes])
-    return {"uv": np.nan_to_num(uv).astype(np.float32), "sheet": sheets[material], "texels": np.concatenate(present)}
-
-
-def read_texture(name: str, beside: Path) -> Array | None:
-    """Exporters often record a path of their own machine, so the file's name alone is tried too."""
-    relative = Path(name.strip().strip('"').replace("\\", "/"))
-    path = next((path for part in (relative, relative.name) if (path := beside.parent / part).is_file()), None)
-    if path is None:
-        log.warning("%s names the texture %s, which is missing. Labels are better with it.", beside, relative)
-        return None
-    with reading(path), Image.open(path) as image:
-        return np.asarray(image.convert("RGB"))
+def line_blocks(path: Path) -> Iterator[bytes]:
+    """A text file in blocks of whole lines, so that its points can be counted before any memory is spent on them."""
+    with path.open("rb") as file:
+        while block := file.read(BLOCK_BYTES):
+            yield block + file.readline(BLOCK_BYTES)
 
 
 def fan(sizes: Array) -> tuple[Array, Array]:
     """Polygons of these sizes as triangles: (T, 3) places in their corners laid end to end, and (T,) their polygon."""
-    count = np.maximum(sizes - 2, 0)
-    polygon = np.repeat(np.arange(len(sizes)), count)
-    first, step = (np.cumsum(sizes) - sizes)[polygon], np.arange(count.sum()) - (np.cumsum(count) - count)[polygon]
-    return np.stack([first, first + step + 1, first + step + 2], 1), polygon
+    triangles = np.maximum(sizes - 2, 0)
+    polygon = np.repeat(np.arange(len(sizes)), triangles)
+    first_corner = (np.cumsum(sizes) - sizes)[polygon]
+    step = np.arange(len(polygon)) - (np.cumsum(triangles) - triangles)[polygon]
+    return np.stack([first_corner, first_corner + step + 1, first_corner + step + 2], 1), polygon

@@ -5,13 +5,15 @@ so this module reads through the libE57Format bindings beneath it.
 """
 
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from pipeline.datasets.scans.base import ScanFile, require_within_limit
-from pipeline.datasets.scans.colours import GREY, eight_bit
+from pipeline.datasets.scans.colours import eight_bit
+from pipeline.datasets.scans.parts import Part, joined
 from pipeline.datasets.scans.survey import survey_library
 from pipeline.errors import reading
 from pipeline.records import Array
@@ -27,17 +29,11 @@ def read_e57(path: Path) -> ScanFile:
         listed = file.root()["data3D"]
         stations = [listed[index] for index in range(len(listed))]
         require_within_limit(sum(station["points"].childCount() for station in stations), path)
-        clouds = [_read_station(libe57, file, station) for station in stations if station["points"].childCount()]
-        if not clouds:
-            raise ValueError("it holds no scan")
-    xyz = np.concatenate([points for points, _ in clouds])
-    colours = [np.full(points.shape, GREY, np.uint8) if rgb is None else rgb for points, rgb in clouds]
-    has_colour = any(rgb is not None for _, rgb in clouds)
-    return ScanFile(path, xyz, np.concatenate(colours) if has_colour else None, up="z", metres=1.0)
+        parts = [_read_station(libe57, file, station) for station in stations if station["points"].childCount()]
+    return replace(joined(path, parts), up="z", metres=1.0)
 
 
-def _read_station(libe57: Any, file: Any, station: Any) -> tuple[Array, Array | None]:
-    """The positions and the colours of its valid points."""
+def _read_station(libe57: Any, file: Any, station: Any) -> Part:
     prototype = libe57.StructureNode(station["points"].prototype())
     is_cartesian = all(map(prototype.isDefined, CARTESIAN))
     axes = CARTESIAN if is_cartesian else SPHERICAL
@@ -49,7 +45,7 @@ def _read_station(libe57: Any, file: Any, station: Any) -> tuple[Array, Array | 
         fields = {name: values[valid] for name, values in fields.items()}
     coordinates = [fields[axis] for axis in axes]
     xyz = np.stack(coordinates, 1) if is_cartesian else _from_spherical(*coordinates)
-    return _placed(xyz, station), _colours(fields, station)
+    return Part(_placed(xyz, station), _colours(fields, station))
 
 
 def _read_fields(libe57: Any, file: Any, points: Any, names: list[str]) -> dict[str, Array]:
