@@ -104,7 +104,13 @@ def test_the_weights_of_the_first_release_are_renamed_as_they_are_read(tmp_path,
         (CRSE, {"map_channels": 60_000}, "image_skips"),
         (CRSE, {"map_channels": 10**30}, CARD),
         (CRSE, {"map_channels": -1}, CARD),
-        (CRSE, {"settings.model.channels": [8192, 8192], "settings.model.depths": [64, 64]}, "no longer fits"),
+        (CRSE, {"settings.model.channels": [8192, 8192], "settings.model.depths": [64, 64]}, "far larger"),
+        (
+            CRSE,
+            {"settings.model.channels": [8192, 16], "settings.model.image_width": "full", "map_channels": 2**16},
+            "far larger",
+        ),
+        (GACNET, {"settings.model.width": 8192}, "far larger"),
         (CRSE, {"settings.model.channels": [10**6, 10**6]}, "model.channels"),
         (CRSE, {"settings.model.depths": [10**9, 1]}, "model.depths"),
         (CRSE, {"settings.model.image_width": 10**10}, "model.image_width"),
@@ -122,7 +128,7 @@ def test_the_weights_of_the_first_release_are_renamed_as_they_are_read(tmp_path,
         (PATCHES, {"settings.model.patch_size": 224, "settings.model.block_points": 8192}, "patch_size"),
     ],
 )
-def test_an_edited_card_is_refused_before_anything_is_built(tmp_path, settings, changes, named):
+def test_an_edited_card_is_refused_before_its_sizes_cost_memory(tmp_path, settings, changes, named):
     stored(tmp_path, settings, "components")
     edit_card(tmp_path, changes)
     with pytest.raises(InputError, match=named) as refusal:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from safetensors.torch import load, save
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from pipeline.errors import InputError, reading
 from pipeline.inference.card import ModelCard, read_card
@@ -17,6 +18,7 @@ from pipeline.store.layout import CARD, WEIGHTS
 
 RANKER = "ranker."  # before the names of its weights
 EDITED = f"Its {CARD} was edited, and no longer fits its weights. Restore it."
+SPARE_VALUES = 2**24  # that building a network may make beside its weights, such as the layers that timm then drops
 # Where the weights of a card without `instance_method` now lie. The first pattern that matches a name renames it.
 OLD_NAMES = (
     (r"^(?=ranker\.|instance_head\.)", ""),
@@ -28,19 +30,19 @@ OLD_NAMES = (
 
 
 def load_network(folder: Path) -> Segmentor:
-    """The card's sizes are compared with the weights' own before they may cost any memory."""
+    """The card's sizes may cost little more memory than the weights themselves."""
     card = read_card(folder)
     experiment = card.experiment
     if not experiment.trains:
         raise InputError(f"{folder / CARD} describes no trained network. Name the folder of one.")
     weights = read_weights(folder)
-    parts = experiment.backbone, experiment.instance_method, len(card.labels.names), card.map_channels
+    classes = len(card.labels.names)
     with reading(folder, EDITED):
-        if len(card.labels.has_objects or ()) != len(card.labels.names):
+        if len(card.labels.has_objects or ()) != classes:
             raise ValueError("`has_objects` needs an entry for each class")
-        with torch.device("meta"):  # where a tensor has a shape and no storage
-            _require_same_shapes(Segmentor(*parts).state_dict(), weights)
-    network = Segmentor(*parts)
+        with _AllocationLimit(sum(value.numel() for value in weights.values()) + SPARE_VALUES):
+            network = Segmentor(experiment.backbone, experiment.instance_method, classes, card.map_channels)
+        _require_same_shapes(network.state_dict(), weights)
     network.load_state_dict(weights)
     return network
 
@@ -63,6 +65,24 @@ def write_model(folder: Path, card: ModelCard, network: dict[str, Any], ranker: 
     data = save({name: value.cpu().contiguous() for name, value in weights.items()})
     replace(card, checksum=zlib.crc32(data), instance_method=card.experiment.instance_method).save(folder)
     (folder / WEIGHTS).write_bytes(data)
+
+
+class _AllocationLimit(TorchFunctionMode):
+    """Refuses the tensor that would pass a total number of values, before it is made.
+
+    A trial on the meta device would do as well, but its first use takes ten times as long as loading a small model.
+    """
+
+    def __init__(self, values: int) -> None:
+        super().__init__()
+        self.left = values
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if args and func in (torch.empty, torch.zeros, torch.ones, torch.rand, torch.randn):
+            self.left -= torch.empty(*args, device="meta").numel()
+            if self.left < 0:
+                raise ValueError(f"its settings describe a far larger network than {WEIGHTS} holds")
+        return func(*args, **(kwargs or {}))
 
 
 def _new_name(old: str) -> str:

@@ -34,7 +34,7 @@ class Network(Backbone):
         self.map_channels = map_channels
         channels = settings.channels
         self.width = channels[0]
-        drop_rates = torch.linspace(0, settings.drop_path, sum(settings.depths), device="cpu")
+        drop_rates = torch.linspace(0, settings.drop_path, sum(settings.depths))
         rates_by_stage = drop_rates.split(list(settings.depths))
         steps = list(zip(channels, channels[1:], settings.strides, strict=False))
 
