@@ -3,15 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-from pipeline.geometry.neighbours import tree_of
-from pipeline.geometry.poses import project, unproject
+from pipeline.geometry.poses import unproject
 from pipeline.geometry.rendering import Renderer
-from pipeline.geometry.sampling import evenly_spread
+from pipeline.lifting.cloud import Cloud
 from pipeline.lifting.images import resized_pixels, to_jpeg
 from pipeline.lifting.undistortion import depth_under, pinhole_over, pixels_under, usable_under
 from pipeline.records import Array
@@ -24,9 +22,6 @@ TOLERANCE_PER_METRE = 0.02  # of depth, on top of that
 CLOUD_TOLERANCE = 1 / 3  # of both, for the shortest way to a surface; this stops as many shifts as they do on a mesh
 MIN_OVERLAP = 0.05  # of an image; with less, it says nothing
 CLOUD_POINTS = 150_000  # a larger cloud is thinned
-GAP_NEIGHBOURS = 4
-MAX_GAP = 4  # times the median gap, so that a stray point vouches for nothing
-GAP_SAMPLES = 1000  # points that the median is taken over
 
 TILE = (240, 180)  # pixels of each picture in an overlay
 GREEN, RED, GREY = (40, 200, 90), (235, 50, 50), (128, 128, 128)
@@ -100,75 +95,50 @@ class Comparison:
 
 
 class Reference:
-    """A scan that frames are compared with.
-
-    A cloud is judged by its points, as its rendering misleads. Splats swell outlines and close openings, and so hide
-    what lies behind them, which in a deep or cluttered room is most of the picture.
-    """
+    """A scan that frames are compared with."""
 
     def __init__(self, scan: Scan) -> None:
-        self.is_cloud = not len(scan.faces)
         step = len(scan.xyz) // CLOUD_POINTS + 1
-        self.scan = Scan(scan.xyz[::step].copy(), scan.rgb[::step]) if self.is_cloud else scan
+        self.scan = scan if len(scan.faces) else Scan(scan.xyz[::step].copy(), scan.rgb[::step])
 
     @cached_property
     def renderer(self) -> Renderer:
         return Renderer(self.scan)
 
+    @cached_property
+    def cloud(self) -> Cloud | None:
+        return None if len(self.scan.faces) else Cloud(self.scan.xyz, self.scan.rgb)
+
     def compare(self, shot: Shot, pose: Array, depth_scale: float = MILLIMETRES) -> Comparison:
         colour, rendered = self.renderer.render(pose, shot.camera)
-        shared = (rendered > 0) & (shot.usable if shot.depth is None else shot.depth > 0)
-        shared &= shared.mean() >= MIN_OVERLAP
+        shared = _if_enough((rendered > 0) & (shot.usable if shot.depth is None else shot.depth > 0))
         if shot.depth is None:
-            agreement = correlation(shot.colour[shared], colour[shared])
-            if self.is_cloud and shared.any():
-                agreement = np.fmax(agreement, self._explained_by_points(shot, pose))
+            agreement = np.fmax(correlation(shot.colour[shared], colour[shared]), self._explained_by_cloud(shot, pose))
             return Comparison(shot, colour, rendered, shared, float(agreement))
 
         measured = shot.depth / depth_scale
         tolerance = tolerance_at(rendered[shared])
         agreeing = np.zeros_like(shared)
-        if self.is_cloud:
-            points = unproject(measured, shot.camera, pose)[shared]
-            agreeing[shared] = self._lie_on_cloud(points, CLOUD_TOLERANCE * tolerance)
-        else:
+        if len(self.scan.faces):
             agreeing[shared] = np.abs(measured - rendered)[shared] < tolerance
-        agreement = float(agreeing[shared].mean()) if shared.any() else np.nan
-        return Comparison(shot, colour, rendered, shared, agreement, measured, agreeing)
+        if self.cloud:
+            places = unproject(measured, shot.camera, pose)[shared]
+            agreeing[shared] |= self.cloud.passes_through(places, CLOUD_TOLERANCE * tolerance)
+        agreement = agreeing[shared].mean() if shared.any() else np.nan
+        return Comparison(shot, colour, rendered, shared, float(agreement), measured, agreeing)
 
-    def _explained_by_points(self, shot: Shot, pose: Array) -> float:
-        """The share of a photo's variance that the nearest point in each pixel explains. Or NaN."""
-        landed, depth, row, column = project(self.scan.xyz, shot.camera, pose)
-        near_to_far = np.argsort(depth)
-        pixels, first = np.unique((row * shot.camera.width + column)[near_to_far], return_index=True)
-        usable = shot.usable.ravel()[pixels]
-        if usable.sum() < MIN_OVERLAP * shot.usable.size:
+    def _explained_by_cloud(self, shot: Shot, pose: Array) -> float:
+        """The share of a photo's variance that the bare points explain, or NaN. Only a strong likeness counts much."""
+        if not self.cloud:
             return np.nan
-        nearest = landed[near_to_far[first]]
-        found = correlation(shot.colour.reshape(-1, 3)[pixels[usable]], self.scan.rgb[nearest[usable]])
-        return found * abs(found)
+        colour, covered = self.cloud.nearest_colours(shot.camera, pose)
+        shared = _if_enough(covered & shot.usable)
+        likeness = correlation(shot.colour[shared], colour[shared])
+        return likeness * abs(likeness)
 
-    def _lie_on_cloud(self, points: Array, tolerance: Array) -> Array:
-        """Whether each point is near the surface, which runs through the gaps between the cloud's samples."""
-        farthest = np.hypot(tolerance.max(initial=0), self._widest_gap)
-        distance, nearest = self._tree.query(points, distance_upper_bound=farthest)
-        found = np.isfinite(distance)
-        gap = np.zeros(len(points))
-        gap[found] = self._gaps_at(nearest[found]).clip(max=self._widest_gap)
-        return distance < np.hypot(tolerance, gap)
 
-    def _gaps_at(self, samples: Array | list[int]) -> Array:
-        """Metres: the radius of the disc of surface that each stands for. Its neighbours fill as many such discs."""
-        distance, _ = self._tree.query(self.scan.xyz[samples], [GAP_NEIGHBOURS + 1])
-        return np.nan_to_num(distance[:, 0], posinf=0) / np.sqrt(GAP_NEIGHBOURS)
-
-    @cached_property
-    def _widest_gap(self) -> float:
-        return MAX_GAP * float(np.median(self._gaps_at(evenly_spread(len(self.scan.xyz), GAP_SAMPLES))))
-
-    @cached_property
-    def _tree(self) -> Any:
-        return tree_of(self.scan.xyz)
+def _if_enough(pixels: Array) -> Array:
+    return pixels & (pixels.mean() >= MIN_OVERLAP)
 
 
 def tolerance_at(depth: Array) -> Array:

@@ -14,6 +14,8 @@ MAX_ASPECT_ERROR = 0.02  # between a photo and its camera; resizing rounds a lit
 
 def present_photos(photos: Mapping[str, Path], listing: Path, folder: Path) -> list[str]:
     """The names of the photos that exist, in order. The others are reported."""
+    if not photos:
+        raise InputError(f"{listing} names no photos. Export it again.")
     missing = [name for name, path in photos.items() if not path.is_file()]
     if len(missing) == len(photos):
         raise InputError(f"None of the {len(photos)} photos that {listing} names is in {folder}. Put them there.")

@@ -42,7 +42,7 @@ def lens_camera(lens: Lens, size: tuple[int, int], values: Mapping[str, float]) 
     fx, fy, cx, cy = (float(values[name]) for name in ("fx", "fy", "cx", "cy"))
     terms = tuple(float(values.get(name, 0)) for name in LENS_TERMS[lens])
     if not (min(fx, fy, *size) > 0 and np.isfinite([fx, fy, cx, cy, *terms]).all()):
-        raise ValueError("a camera's focal length or size is not positive")
+        raise ValueError("a camera's intrinsics are not finite, or its focal length or size is not positive")
     if lens != "fisheye" and not any(terms[4:]):  # the other lenses differ only in their higher terms
         lens = "opencv" if any(terms) else "pinhole"
         terms = terms[:4]

@@ -47,7 +47,12 @@ def read_colmap(folder: Path) -> dict[str, tuple[Array, Camera]]:
         cameras = dict(_text_cameras(camera_file) if is_text else _binary_cameras(camera_file))
     with reading(image_file):
         images = _text_images(image_file) if is_text else _binary_images(image_file)
-        return {name.replace("\\", "/"): (_pose(*numbers), cameras[camera]) for name, numbers, camera in images}
+        shots = {}
+        for name, numbers, camera in images:
+            if camera not in cameras:
+                raise ValueError(f"it names the camera {camera}, which {camera_file.name} lacks")
+            shots[name.replace("\\", "/")] = _pose(*numbers), cameras[camera]
+    return shots
 
 
 def _lines(path: Path) -> list[str]:
