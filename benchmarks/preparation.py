@@ -44,9 +44,8 @@ def prepare(room: Room, backend: Backend) -> Result:
         recording = write_sens(Path(folder, "scene.sens"), [frame.load() for frame in room.frames])
 
         def ours(each: Backend) -> float:
-            elapsed, features["ours"] = _prepare_maps_and_links(
-                room, recording, Encoder(SPEC, each, model.state_dict())
-            )
+            encoder = Encoder(SPEC, each, model.state_dict())
+            elapsed, features["ours"] = _prepare_maps_and_links(room, recording, encoder)
             return elapsed
 
         def baseline(each: Backend) -> float:
