@@ -29,4 +29,4 @@ dependencies:
       - torch>=2.11
       - tqdm>=4.66
       - trimesh>=4.6
-      - zarr>=3.1
+      - zarr>=3.1.5
