@@ -15,12 +15,11 @@ from open_clip.transformer import Attention, QuickGELU, ResidualAttentionBlock, 
 from timm.layers import to_2tuple
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from pipeline.devices import Backend
 from pipeline.errors import reading
 from pipeline.lifting.catalogue import EncoderSpec
-from pipeline.lifting.frozen import Weights, freeze
+from pipeline.lifting.frozen import SkipInitialisation, Weights, freeze
 from pipeline.lifting.hub import published_json
 
 REMEDY = "Name an image-text model in open_clip's format, or upgrade open_clip_torch if the model is newer than it."
@@ -59,7 +58,7 @@ def published_config(spec: EncoderSpec) -> dict[str, Any]:
 
 def load_tower(build: Callable[[], nn.Module], weights: Weights, prefix: str, backend: Backend) -> Any:
     """The tower that `build` makes, frozen, with every weight taken from those whose names start with `prefix`."""
-    with register_module_parameter_registration_hook(_without_storage):
+    with SkipInitialisation():
         tower = build()
     own = {name: weights[prefix + name] for name in tower.state_dict() if prefix + name in weights}
     tower.load_state_dict(own, strict=True, assign=True)
@@ -69,11 +68,6 @@ def load_tower(build: Callable[[], nn.Module], weights: Weights, prefix: str, ba
         if isinstance(module, ResidualAttentionBlock) and isinstance(module.mlp.gelu, QuickGELU):
             _replace_quick_gelu(module.mlp)
     return freeze(tower, backend)
-
-
-def _without_storage(module: nn.Module, name: str, parameter: nn.Parameter) -> Any:
-    """Initialising it then costs nothing. Buffers keep their storage, as the file lacks those that are computed."""
-    return nn.Parameter(parameter.to("meta"))
 
 
 def _split_projections(attention: Attention) -> None:

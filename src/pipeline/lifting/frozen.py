@@ -20,9 +20,24 @@ from pipeline.lifting.hub import published_file
 
 Weights = Mapping[str, Tensor]
 
+INITIALISERS = {"kaiming_uniform_", "uniform_", "normal_", "erfinv_", "mul_", "add_", "clamp_"}  # torch's and timm's
 TYPICAL_ROWS = 1024  # of a linear layer's input; oneDNN chooses the weights' layout for it
 LOGITS_AT_ONCE = 750_000  # attention logits that stay in the processor's cache: two heads of 600 tokens
 ATTENTION_WEIGHTS = ("q_proj_weight", "k_proj_weight", "v_proj_weight")  # linear layers that are not modules
+
+
+class SkipInitialisation(TorchFunctionMode):
+    """Parameters that are made inside it stay unset until weights are copied in. Filling them would take seconds.
+
+    torch's meta device would not do, as it also drops the computed buffers, which no weights file holds.
+    """
+
+    def __torch_function__(self, function: Callable, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        options = kwargs or {}
+        target = args[0] if args else options.get("tensor")
+        if isinstance(target, nn.Parameter) and getattr(function, "__name__", "") in INITIALISERS:
+            return target
+        return function(*args, **options)
 
 
 def published_weights(spec: EncoderSpec) -> Weights:

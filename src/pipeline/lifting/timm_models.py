@@ -8,7 +8,7 @@ from torch import Tensor
 from pipeline.devices import Backend
 from pipeline.errors import reading
 from pipeline.lifting.catalogue import EncoderSpec
-from pipeline.lifting.frozen import Weights, freeze
+from pipeline.lifting.frozen import SkipInitialisation, Weights, freeze
 
 
 class ImageTower:
@@ -16,7 +16,8 @@ class ImageTower:
         with reading(f"the encoder {spec.model}", "Name a timm model that gives feature maps at any image size."):
             trained: Any = timm.get_pretrained_cfg(spec.model)
             sizing: dict[str, Any] = {"img_size": spec.size[::-1]} if spec.size and trained.fixed_input_size else {}
-            net = timm.create_model(spec.model, True, pretrained_cfg_overlay={"state_dict": weights}, **sizing)
+            with SkipInitialisation():
+                net = timm.create_model(spec.model, True, pretrained_cfg_overlay={"state_dict": weights}, **sizing)
             if not hasattr(net, "forward_intermediates"):
                 raise ValueError("it gives no feature map")
         _, height, width = trained.input_size
