@@ -71,7 +71,7 @@ class Aligner:
         # Frames that do not overlap are no evidence of a fault, unless they clearly do when read another way.
         is_unjudged = trial.is_mutual and np.isnan(self.fit) and self._see_something()
         if other := fitting_interpretation(trial, max(self.needed, SURE_AGREEMENT) if is_unjudged else self.needed):
-            return what_to_declare(trial.declared, other)
+            return what_to_declare(trial, other)
         return None if is_unjudged else likely_cause(trial)
 
     def _see_something(self) -> bool:

@@ -20,7 +20,7 @@ CONVENTIONS = {
 USUAL_DEPTH_SCALES = 1000, 1, 10, 100, 256, 4000, 5000, 10_000  # units in a metre
 SCALE_ERROR = 0.04  # share by which a measured scale may miss a usual one
 WHOLE_METRES_ERROR = 0.4  # the same, where depth was rounded to whole metres
-SURE_AGREEMENT = 0.85  # needed to name an unusual scale, since some scale partly makes up for any shift
+SURE_AGREEMENT = 0.85  # below it, another interpretation may merely make up for part of a shift
 SAME_SIZE = 2.0  # the factor within which a misplaced camera may explain depths that are too large or too small
 SAME_SHAPE = 0.8  # correlation of depths
 SIMILAR_COLOURS = 0.6  # correlation
@@ -38,7 +38,8 @@ def fitting_interpretation(trial: Trial, needed: float) -> Fit | None:
     return best if best.rank >= needed else None
 
 
-def what_to_declare(declared: Interpretation, fit: Fit) -> str:
+def what_to_declare(trial: Trial, fit: Fit) -> str:
+    declared = trial.declared
     found = fit.interpretation
     sentences = []
     if found.poses != declared.poses:
@@ -48,7 +49,10 @@ def what_to_declare(declared: Interpretation, fit: Fit) -> str:
             f"The depth unit is wrong: the images hold {found.depth_scale:g} units to a metre of the scan. "
             f"Set {option('frames.depth_scale')} to that, or check {option('scan.units')}."
         )
-    return " ".join([*sentences, f"They then agree at {fit.agreement:.0%}."])
+    sentences.append(f"They then agree at {fit.agreement:.0%}.")
+    if trial.has_scan and not trial.has_photos and fit.agreement < SURE_AGREEMENT:
+        sentences.append("That is still low, so check first that the scan was not moved or turned without its poses.")
+    return " ".join(sentences)
 
 
 def likely_cause(trial: Trial) -> str:
