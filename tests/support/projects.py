@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import yaml
+from pyarrow import parquet
 
 import pipeline
 from pipeline.planning.template import TEMPLATE, make_working_folder
@@ -47,7 +48,9 @@ FROM_TRAIN = {"train", *FROM_PREDICT}
 class Project:
     def __init__(self, folder):
         make_working_folder(folder)
-        self.folder, self.environment = folder, dict(os.environ)
+        self.folder = folder
+        self.environment = dict(os.environ)
+        self.cores = 2
 
     def copied_to(self, folder):
         copy = Project(folder)
@@ -66,7 +69,16 @@ class Project:
         return package
 
     def start(self, *arguments):
-        command = [sys.executable, "-m", "snakemake", *arguments, "--cores", "2", "--configfile", "mine.yaml"]
+        command = [
+            sys.executable,
+            "-m",
+            "snakemake",
+            *arguments,
+            "--cores",
+            str(self.cores),
+            "--configfile",
+            "mine.yaml",
+        ]
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         return subprocess.Popen(command, cwd=self.folder, env=self.environment, start_new_session=True, **streams)
 
@@ -81,7 +93,9 @@ class Project:
 
     def command(self, *arguments, fails=False):
         program = Path(sys.executable).with_name("scenelift")
-        run = subprocess.run([program, *arguments], cwd=self.folder, capture_output=True, text=True)
+        run = subprocess.run(
+            [program, *arguments], cwd=self.folder, env=self.environment, capture_output=True, text=True
+        )
         assert bool(run.returncode) == fails, run.stderr
         return run.stdout + run.stderr
 
@@ -91,6 +105,9 @@ class Project:
 
     def metrics(self, experiment):
         return json.loads((self.folder / "results" / experiment / "metrics.json").read_text())
+
+    def predicted(self, experiment, scene):
+        return parquet.read_table(self.folder / f"results/{experiment}/predictions/{scene}.parquet")["label"].to_numpy()
 
     def artifacts(self):
         """Every artifact in the cache, with the time at which it was written."""

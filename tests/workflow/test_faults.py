@@ -8,45 +8,14 @@ import subprocess
 import sys
 import time
 
-import numpy as np
 import pytest
 from pyarrow import parquet
-from support.files import write, write_ply
-from support.projects import FROM_PREDICT, FROM_TRAIN, TINY, Project, rules_in
-from support.rooms import generated_room
+from support.files import write
+from support.own_folder import TARGET, configure
+from support.projects import FROM_PREDICT, FROM_TRAIN, rules_in
 
 import pipeline
 from pipeline.planning.template import TEMPLATE
-
-TARGET = "results/mine/metrics.json"
-DATASETS = {"mine": {"format": "folder", "root": "data/mine"}}
-MINE = TINY | {"dataset": "mine", "model": TINY["model"] | {"image_input": False, "residual": "none"}}
-
-
-def configure(project, compute=None, **training):
-    mine = MINE | {"training": {"steps": 30, "learning_rate": 0.01, "validations": 0} | training}
-    project.configure(datasets=DATASETS, experiments={"mine": mine}, compute=compute or {})
-
-
-def write_scan(path, seed):
-    scan = generated_room(seed).scan
-    return write_ply(path, scan.xyz, scan.rgb, scan.faces, label=np.int32(scan.xyz[:, 2] > 0.1))
-
-
-@pytest.fixture(scope="module")
-def finished(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("faults") / 'a "quoted" café')
-    write(project.folder / "data/mine/classes.txt", "floor\nrest\n")
-    write_scan(project.folder / "data/mine/train/it's $HOME {1}.ply", 0)
-    write_scan(project.folder / "data/mine/val/1234567e10.ply", 1)
-    configure(project)
-    project.run(TARGET)
-    return project
-
-
-@pytest.fixture
-def project(finished, tmp_path):
-    return finished.copied_to(tmp_path / "copy")
 
 
 def test_a_scan_replaced_by_an_older_copy_of_the_same_size_is_read_again(project):

@@ -49,11 +49,6 @@ def finished(tmp_path_factory):
     return project
 
 
-@pytest.fixture
-def project(finished, tmp_path):
-    return finished.copied_to(tmp_path / "copy")
-
-
 def test_the_exported_validation_split_scores_as_in_the_metrics(project):
     require_same_scores(project, "scannet200")
     assert project.metrics("mine")["contaminated"] is False

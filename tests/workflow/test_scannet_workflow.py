@@ -41,11 +41,6 @@ def finished(tmp_path_factory):
     return project
 
 
-@pytest.fixture
-def project(finished, tmp_path):
-    return finished.copied_to(tmp_path / "moved here")
-
-
 def test_the_run_learns_and_leaves_every_result(finished):
     metrics, results = finished.metrics("mine"), finished.folder / "results/mine"
     assert rules_in(finished.output) == EVERYTHING

@@ -1,12 +1,11 @@
-# What a rule may say; docs/stages.md explains each word. The planner reads the same lines, and writes a plan for each
+# What a rule may say; docs/extending.md explains each word. The planner reads the same lines, and writes a plan for each
 # job that is due. A job's name is a digest of its inputs, settings and code, so nothing stale can pass for done.
 
 import os
 import shlex
 import sys
 from functools import cache
-
-from snakemake.settings.types import DAGSettings
+from pathlib import Path
 
 import pipeline
 from pipeline.errors import InputError
@@ -17,23 +16,23 @@ from pipeline.progress import start_logging
 from pipeline.wiring import TEMPLATE
 from pipeline.wiring.declarations import declared_stages
 
-# All that is asked of Snakemake's `workflow` object stands here.
-ASKED = workflow.dag_settings or DAGSettings()  # --lint has none
-FORCED = (
-    set(declared_stages())
-    if ASKED.forceall
-    else {os.path.basename(os.path.dirname(each)) or each for each in ASKED.forcerun}
-)
-CODE_COUNTS = any(trigger.name == "CODE" for trigger in ASKED.rerun_triggers)
-USES_CONDA = any(method.name == "CONDA" for method in workflow.deployment_settings.deployment_method)
-IS_SUBMITTED = workflow.remote_exec
-ON_CLUSTER = workflow.remote_exec or workflow.non_local_exec
+
+@cache
+def flags():
+    """Snakemake knows these only once it builds the graph of jobs."""
+    asked = workflow.dag_settings
+    named = {Path(each).parent.name or each for each in asked.forcerun}  # a rule, or a manifest in its folder
+    return Flags(
+        forced=set(declared_stages()) if asked.forceall else named,
+        code_counts=any(trigger.name == "CODE" for trigger in asked.rerun_triggers),
+        on_cluster=workflow.remote_exec or workflow.non_local_exec,
+    )
 
 
-def plainly(function, *arguments, **options):
+def plainly(function, *arguments):
     """Stop with the message alone, which Snakemake would bury in a traceback."""
     try:
-        return function(*arguments, **options)
+        return function(*arguments)
     except InputError as error:
         print(f"Error: {error}", file=sys.stderr, flush=True)
         os._exit(1)
@@ -42,6 +41,7 @@ def plainly(function, *arguments, **options):
 @cache
 def ask(question, *arguments):
     workflow.iocache.deactivate()  # its folder listings would miss the plans that are about to be written
+    PLANNER.flags = flags()
     return plainly(question, *arguments)
 
 
@@ -113,31 +113,32 @@ raw = context = chosen_code = only_if = together = as_written  # these speak onl
 
 
 def cores(at_most):
-    return lambda wildcards: min(job_of(wildcards).cpus, at_most) if ON_CLUSTER else at_most
+    return lambda wildcards: min(job_of(wildcards).cpus, at_most) if flags().on_cluster else at_most
 
 
 def cores_beside_gpus(wildcards):
     """On one machine, the jobs of a rule that can have a GPU at the same time share all the cores."""
     job = job_of(wildcards)
-    if ON_CLUSTER:
+    if flags().on_cluster:
         return job.cpus
     at_once = min(len(visible_gpus()) // job.usable_gpus, len(PLANNER.due[job.rule])) if job.usable_gpus else 1
     return max(1, workflow.cores // max(1, at_once))
 
 
 def gpus(count):
-    return lambda wildcards: job_of(wildcards).gpus if ON_CLUSTER else 0
+    return lambda wildcards: job_of(wildcards).gpus if flags().on_cluster else 0
 
 
 start_logging()
-PLANNER = plainly(Planner, config, Flags(FORCED, CODE_COUNTS), ON_CLUSTER)
+PLANNER = plainly(Planner, config)
 
 # Rules call a shell function. Snakemake records their commands and parameters, so a path there would rerun everything
 # after a reinstall.
+USES_CONDA = any(method.name == "CONDA" for method in workflow.deployment_settings.deployment_method)
 SCRIPT = TEMPLATE / "workflow" / "scripts" / "run_job.py"
 RUNNER = shlex.join(["python" if USES_CONDA else sys.executable, str(SCRIPT), pipeline.__file__])
 KILLED = "Error: the job was killed. If memory ran out, lower compute.micro_batch, blocks.max_points or --cores."
-OWN_ALLOCATION = "SCENELIFT_OWN_ALLOCATION=1" if IS_SUBMITTED and "SLURM_JOB_ID" in os.environ else ""
+OWN_ALLOCATION = "SCENELIFT_OWN_ALLOCATION=1" if workflow.remote_exec and "SLURM_JOB_ID" in os.environ else ""
 FUNCTION = 'run_job() { %s %s "$@"; status=$?; [ $status != 137 ] || echo "%s" | tee -a "$2" >&2; return $status; }; '
 shell.prefix(literally(FUNCTION % (OWN_ALLOCATION, RUNNER, KILLED)))
 

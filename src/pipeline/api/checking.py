@@ -88,7 +88,7 @@ def check(
     if checked.kind == "scan":
         checked.scenes.append(_check_scan(path, None if frames is None else Path(frames), settings, pictures))
     else:
-        dataset = open_dataset(DatasetSettings(checked.kind, str(path), scan=settings.scan, frames=settings.frames))  # type: ignore[arg-type]
+        dataset = open_dataset(DatasetSettings(checked.kind, str(path), scan=settings.scan, frames=settings.frames))
         _check_dataset(dataset, checked, pictures)
     checked.problems += [f"{scene.name}: {problem}" for scene in checked.scenes for problem in scene.problems]
     if pictures:

@@ -22,6 +22,7 @@ class Flags:
 
     forced: Collection[str] = ()  # the rules to run again
     code_counts: bool = True  # whether a change of code alone makes an artifact stale
+    on_cluster: bool = False
 
 
 class Graph:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.datasets.label_sets import TABLES
+from pipeline.datasets.readers import READERS
 from pipeline.errors import InputError
 from pipeline.gpus import visible_gpus
 from pipeline.lifting.catalogue import encoder_named
@@ -32,15 +33,16 @@ SUBMITTED_TO = ("scannet", "scannet200", "scannetpp")
 
 
 class Planner:
-    def __init__(self, config: dict[str, Any], flags: Flags = Flags(), on_cluster: bool = False) -> None:  # noqa: B008
+    def __init__(self, config: dict[str, Any]) -> None:
         self.config = load_config(config)
-        self.flags = flags
-        self.on_cluster = on_cluster
+        self.flags = Flags()
         self.cache = Path(self.config.cache)
         self.due: dict[str, set[str]] = defaultdict(set)  # the names of the jobs to run, by rule
         self._fingerprints = Fingerprints(self.cache / "fingerprints.json")
         self._inventory = Inventory(self.cache)
         self._source = cache(lambda name: Source(name, self.config.datasets[name], self._fingerprints))
+        for name, dataset in self.config.datasets.items():
+            one_of(dataset.format, READERS, f"datasets.{name}.format")
         for name in self.config.experiments:
             where = f"experiments.{name}"
             encoder_named(self.config.resolve([{"extends": name}], where).encoder.name, f"{where}.encoder.name")
@@ -159,7 +161,7 @@ class Planner:
     def _after_checking_the_machine(self, jobs: list[Job]) -> list[Job]:
         """If any of them will use a GPU, all wait for a job that tries one, so that a fault shows at once."""
         compute = self.config.compute
-        if self.on_cluster:
+        if self.flags.on_cluster:
             uses_gpu = any(job.gpus for job in jobs)
         else:
             uses_gpu = any(job.usable_gpus for job in jobs) and (compute.device == "cuda" or bool(visible_gpus()))

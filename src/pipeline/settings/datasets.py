@@ -36,7 +36,7 @@ class SceneSettings(Section):
 
 @dataclass(frozen=True)
 class DatasetSettings(Section):
-    format: Literal["scannet", "scannetpp", "s3dis", "folder", "synthetic"]
+    format: str  # a line of the table in datasets/readers.py
     root: str | None = None
     images: Literal["auto", "dslr", "dslr_undistorted", "iphone"] = "auto"  # scannetpp
     test_area: Annotated[int, Limits(ge=1, le=6)] = 5  # s3dis

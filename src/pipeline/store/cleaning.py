@@ -20,6 +20,7 @@ from pipeline.store.runs import all_runs, find_run
 
 MODEL_FOLDERS = "train", "kept"
 IN_A_MODEL_FOLDER = *MODEL_FILES, *(f"model/{name}" for name in MODEL_FILES), "checkpoint.pt", "lock"
+STANDING_CLAIM = "config"  # tells other folders what this one still needs, once it has cleaned
 DRAFT_SECONDS = 3600  # a younger draft may still be written to
 
 
@@ -51,10 +52,9 @@ class Leftovers:
 
     def delete(self, models: Sequence[str]) -> None:
         self._require_no_training()
-        claim(self.cache, "kept-by-clean", self.needed_here | {run.model for run in all_runs()})
+        claim(self.cache, STANDING_CLAIM, self.needed_here | {run.model for run in all_runs()})
         for each in self.ended:
-            if each.file.stem != "kept-by-clean":
-                each.file.unlink(missing_ok=True)
+            each.file.unlink(missing_ok=True)
         for place in self.unused:
             remove(self.cache / place)
         for folder in (self.cache / place for place in models):
@@ -82,6 +82,8 @@ def find_leftovers(cache: Path, needed_here: set[str]) -> Leftovers:
         if each.folder != this_folder(cache):
             others.append(each)
             used.update(each.places)
+        elif each.file.stem == STANDING_CLAIM:  # `needed_here` renews it
+            continue
         elif each.file.stem in published:
             used.update(each.places)
         elif each.may_be_queued(cache):  # an abandoned training can still be named for deletion

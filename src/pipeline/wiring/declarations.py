@@ -1,4 +1,4 @@
-"""The stages, as their rules in workflow/rules/ declare them. docs/stages.md explains what a rule may say.
+"""The stages, as their rules in workflow/rules/ declare them. docs/extending.md explains what a rule may say.
 
 The rules are read as text, so that `segment` and `clean` follow them without starting Snakemake.
 """
