@@ -9,6 +9,8 @@ from support.files import write
 from support.own_folder import TARGET, configure
 from support.projects import FROM_PREDICT, FROM_TRAIN, rules_in
 
+from pipeline.inference.card import read_card
+from pipeline.lifting.catalogue import encoder_named
 from pipeline.planning.code import modules_under
 from pipeline.wiring.declarations import declared_stages
 
@@ -31,9 +33,7 @@ def test_forcing_train_trains_again_and_keeps_the_earlier_model_on_record(projec
     assert second["run"] != first["run"] and second["model"] != first["model"] and project.artifacts() > before
     for run in first, second:
         record = json.loads((project.folder / f"runs/{run['run']}.json").read_text())
-        assert (
-            json.loads((project.folder / "cache" / record["model"] / "model.json").read_text())["key"] == run["model"]
-        )
+        assert read_card(project.folder / "cache" / record["model"]).key == run["model"]
     assert project.due(TARGET) == set()
 
 
@@ -63,16 +63,10 @@ def test_without_the_code_trigger_an_upgrade_recomputes_nothing(project, tmp_pat
 
 def test_prediction_code_words_and_other_formats_rerun_no_preparation(project, tmp_path):
     package = project.reinstall(tmp_path / "edited")
-    others = [
-        *package.glob("words/*.py"),
-        *(package / f"datasets/scans/{name}.py" for name in ("readers", "las", "e57", "pcd")),
-        *(
-            package / f"datasets/{name}.py"
-            for name in ("readers", "scannet", "s3dis", "formats/sens", "formats/colmap")
-        ),
-        package / "datasets/captures/layouts.py",
-    ]
-    edit(package, *others)
+    edit(package, *package.glob("words/*.py"))
+    edit(package, *(f"datasets/{name}.py" for name in ("readers", "scannet", "s3dis")))
+    edit(package, *(f"datasets/scans/{name}.py" for name in ("readers", "las", "e57", "pcd")))
+    edit(package, *(f"datasets/captures/{name}.py" for name in ("layouts", "sens", "colmap")))
     assert project.due(TARGET) == set()
     edit(package, "records/predictions.py", "inference/predictor.py")
     assert FROM_PREDICT <= project.due(TARGET) <= FROM_TRAIN
@@ -81,8 +75,6 @@ def test_prediction_code_words_and_other_formats_rerun_no_preparation(project, t
 
 
 def test_encoding_dinov2_depends_on_nothing_that_only_words_or_clip_use():
-    from pipeline.lifting.catalogue import encoder_named
-
     covered = modules_under(("pipeline.stages.encode_views", encoder_named("dinov2-s").module))
     assert "pipeline.lifting.encoders" in covered
     assert not {name for name in covered if re.search("words|text|clip|predictions", name)}

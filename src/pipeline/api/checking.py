@@ -16,9 +16,10 @@ import numpy as np
 from pipeline.api.inputs import frames_beside, read_inputs, scan_and_frames, scene_settings
 from pipeline.api.writers import write_csv
 from pipeline.datasets.base import Dataset
-from pipeline.datasets.folder import LABEL_PROPERTIES, SPLITS, stored_truth
 from pipeline.datasets.formats.text import read_list
 from pipeline.datasets.readers import open_dataset, recognise_format
+from pipeline.datasets.split_folders import SPLITS
+from pipeline.datasets.stored_labels import LABEL_PROPERTIES, stored_truth
 from pipeline.errors import InputError, some
 from pipeline.geometry.identity import scan_identity
 from pipeline.lifting.review import review_frames

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from pipeline.datasets.captures.layouts import capture_in, find_capture, require_capture
-from pipeline.datasets.folder import stored_truth
 from pipeline.datasets.scans.base import ScanFile
+from pipeline.datasets.scans.in_memory import scan_file_of
 from pipeline.datasets.scans.readers import MESHES_AND_CLOUDS, read_scan_file
 from pipeline.datasets.scans.tidying import metres_in, tidied
+from pipeline.datasets.stored_labels import stored_truth
 from pipeline.errors import InputError, some
 from pipeline.geometry.fusion import fuse
 from pipeline.geometry.poses import is_rigid, to_opencv
@@ -66,7 +67,7 @@ def read_inputs(scan: object, frames: Path | None, settings: SceneSettings) -> I
     recorded = None if frames is None else require_capture(frames).frames()
     reading = settings.scan
     if scan is not None:
-        file = read_scan_file(scan)  # type: ignore[arg-type]
+        file = read_scan_file(scan) if isinstance(scan, Path) else scan_file_of(scan)
     elif frames is not None and recorded is not None:
         reading = replace(reading, units=1.0 if reading.units == "auto" else reading.units)
         file = _fused(frames, recorded, metres_in(reading.units), settings.frames)

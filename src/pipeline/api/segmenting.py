@@ -42,7 +42,7 @@ def segment(
     """
     if (labels is None) == (model is None):
         raise InputError('Name either --labels "wall,chair" or --model results/NAME/model.')
-    names = [] if labels is None else class_names(str(labels) if isinstance(labels, PathLike) else labels)
+    names = [] if labels is None else class_names(labels)
     text_encoder_named(encoder, "--encoder")
     settings = scene_settings(units, up, poses, depth_scale, min_agreement)
     compute = validated(ComputeSettings, {"device": device}, "")

@@ -77,7 +77,7 @@ class Reader(Dataset):
         """A folder of the scene's name holds its frames, or else the textures that its scan names."""
         scan = self._path(scene)
         folder = scan.with_suffix("")
-        if not folder.is_dir():
+        if not folder.is_dir() or self.settings.of_scene(scene).frames.ignore:
             return None
         capture = find_capture(folder)
         if capture or holds_only_companions(folder, within={path.parent.resolve() for path in companions_of(scan)}):
