@@ -58,7 +58,7 @@ def test_without_the_code_trigger_an_upgrade_recomputes_nothing(project, tmp_pat
 
     configure(project, experiment={"grouping": {"min_points": 5}})
     assert rules_in(project.run(TARGET, *WITHOUT_CODE)) == FROM_PREDICT
-    assert {name.split("/")[0] for name, _ in project.artifacts() - before} == {"predictions", "scores"}
+    assert {name.split("/")[0] for name, _ in project.artifacts() - before} == {"code", "predictions", "scores"}
 
 
 def test_prediction_code_words_and_other_formats_rerun_no_preparation(project, tmp_path):

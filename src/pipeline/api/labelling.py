@@ -59,4 +59,6 @@ class Labeller:
         words, everyday = self.worker.once(embedded, tuple(names), encoder, self.backend)
         rivals = everyday + words
         index = Index(encoder, regions, rivals.names, rivals.embedding)
-        return replace(index, heat=match(regions, words, everyday).heat[:HEATS]) if names else index
+        if not names:
+            return index
+        return replace(index, heat=match(regions, words, everyday, stages.setup.value("model")).heat[:HEATS])

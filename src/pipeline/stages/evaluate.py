@@ -2,13 +2,14 @@
 
 import logging
 import time
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from pipeline.errors import InputError
+from pipeline.errors import InputError, some
 from pipeline.geometry.identity import scan_identity
-from pipeline.inference.card import read_card
+from pipeline.inference.card import ModelCard, read_card
 from pipeline.planning.jobs import Job
 from pipeline.progress import progress
 from pipeline.records.labels import Truth
@@ -24,32 +25,44 @@ log = logging.getLogger(__name__)
 
 
 def run(job: Job) -> None:
-    start, card = time.perf_counter(), read_card(job.paths(job.items[0])["model"])
-    labels, scorer, seen, scored = card.labels, Scorer(card.labels), 0, 0
-    learned = 0
+    start = time.perf_counter()
+    card = read_card(job.paths(job.items[0])["model"])
+    scorer = Scorer(card.labels)
+    learned = []  # the scored scenes that the model was trained on
+    scored = seen = 0  # vertices
     for item in progress(job.items, "Scoring"):
         paths = job.paths(item)
-        truth, nearest = load(paths["truth"], Truth), load(paths["points"], Points).nearest
+        truth = load(paths["truth"], Truth)
+        nearest = load(paths["points"], Points).nearest
         scorer.add(truth, load_prediction(paths["prediction"]).at(nearest))
-        learned += card.has_learned(item.scene, len(truth.label), scan_identity(load(paths["scan"], Scan)))
         views = load(paths["links"], Links).count[nearest[scored_vertices(truth)]]
-        seen, scored = seen + int(np.count_nonzero(views)), scored + len(views)
+        scored += len(views)
+        seen += int(np.count_nonzero(views))
+        if card.has_learned(item.scene, len(truth.label), scan_identity(load(paths["scan"], Scan))):
+            learned.append(item.scene)
     if not scored:
         raise InputError("No scene of the scored split has a labelled point. Check the labels against the class list.")
-
     if learned:
-        log.warning("The model was trained on %d of the scored scenes, so its scores are contaminated.", learned)
-    rare = rare_classes(card.class_counts)
-    columns = {
+        log.warning("The model was trained on the scans of %s, so its scores are contaminated.", some(learned))
+
+    totals = {
+        "contaminated": bool(learned),
+        "coverage": seen / scored,
+        **scorer.scores(rare_classes(card.class_counts)),
+        "averaging": averaging_rule(card.labels),
+    }
+    write_table(job.path(job.outputs[0]), _by_class(card, scorer), totals)
+    write_manifest(job, {"seconds": time.perf_counter() - start})
+
+
+def _by_class(card: ModelCard, scorer: Scorer) -> dict[str, Any]:
+    labels = card.labels
+    return {
         "name": labels.names,
         "id": labels.ids,
-        "group": labels.groups or pa.nulls(len(rare), pa.string()),
-        "rare": rare,
+        "group": labels.groups or pa.nulls(len(labels.names), pa.string()),
+        "rare": rare_classes(card.class_counts),
         "training_points": card.class_counts,
         **{name: pa.array(values, from_pandas=True) for name, values in scorer.per_class().items()},  # NaN as null
         "predicted_as": scorer.top_1[:, :-1].tolist(),
     }
-    totals = {"contaminated": learned > 0, "coverage": seen / scored, **scorer.scores(rare)}
-    totals["averaging"] = averaging_rule(labels)
-    write_table(job.path(job.outputs[0]), columns, totals)
-    write_manifest(job, {"seconds": time.perf_counter() - start})

@@ -8,6 +8,8 @@ from pipeline.settings.models import GroupingSettings
 from pipeline.stages.running import write_manifest
 from pipeline.training.ranking import copy_with_learned_scores
 
+TO_SAVE_MEMORY = "Lower compute.scene_memory_gb."
+
 
 def run(job: Job) -> None:
     start = time.perf_counter()

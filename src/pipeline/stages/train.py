@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 TENSORBOARD = Path("logs/tensorboard")
 CHECKPOINT = "checkpoint.pt"
+TO_SAVE_MEMORY = "Lower compute.micro_batch, training.crop_points, blocks.max_points or compute.scene_memory_gb."
 OWN_FIELDS = "labels", "instance_method"  # job settings that a model card holds outside its `settings`
 
 
