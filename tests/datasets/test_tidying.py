@@ -11,7 +11,6 @@ from pipeline.datasets.scans.base import ScanFile
 from pipeline.datasets.scans.readers import read_scan_file
 from pipeline.datasets.scans.tidying import tidied
 from pipeline.datasets.synthetic.rooms import generate_room
-from pipeline.errors import InputError
 from pipeline.settings.datasets import ScanSettings
 
 FAR_AWAY = np.array([512_345.678, 5_412_345.678, 300])
@@ -58,9 +57,7 @@ def test_the_tilted_kitchen_gets_one_frame_however_it_is_turned(real_data):
         assert np.abs(tidy(clean, clean.xyz @ turn.T).xyz - upright).max() < 0.02
 
 
-def test_centimetres_are_asked_about_and_settings_win(room):
-    with pytest.raises(InputError, match=r"not in metres.*--units \(for a dataset, `scan.units`\)"):
-        tidy(room.scan, room.scan.xyz * 100)
+def test_settings_win(room):
     scan = tidy(room.scan, room.scan.xyz * 100, units="cm", up="-x")
     assert np.allclose(scan.xyz[:, 2], -room.scan.xyz[:, 0], atol=1e-5)
 

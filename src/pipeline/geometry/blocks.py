@@ -30,10 +30,11 @@ def _chunks(xyz: Array, core: Array, around: Array, budget: int) -> Iterator[tup
     inside = xyz[core]
     low, high = inside.min(0), inside.max(0)
     parts = math.ceil(len(core) / (CORE_SHARE * budget))
-    room = budget - len(core) if parts == 1 else len(core)
-    if len(around) > room:
+    spare = budget - len(core) if parts == 1 else len(core)
+    if len(around) > spare:
         outside = xyz[around]
-        around = around[np.argpartition(np.square(outside - outside.clip(low, high)).sum(1), room)[:room]]
+        distances = np.square(outside - outside.clip(low, high)).sum(1)
+        around = around[np.argpartition(distances, spare)[:spare]]
     if parts == 1:
         yield np.sort(core), np.sort(around)
         return
@@ -48,7 +49,8 @@ def _cubes(xyz: Array, size: float, stride: float) -> Blocks:
     local = xyz.astype(np.float64) - xyz.min(0)
     counts = np.maximum(np.ceil((local.max(0) - size) / stride), 0).astype(np.int64) + 1
     last = np.minimum(local // stride, counts - 1).astype(np.int64)
-    cubes, members = [], []
+    cubes = []
+    members = []
     for back in itertools.product(range(math.ceil(size / stride)), repeat=3):
         cell = last - back
         inside = np.flatnonzero(((cell >= 0) & ((local - cell * stride < size) | (cell == last))).all(1))

@@ -16,7 +16,9 @@ TRUNCATION = 4 * VOXEL
 MAX_DEPTH = 6.0  # metres; sensors are too noisy beyond
 SIDE = 8  # voxels along a block
 MAX_BLOCKS = 300_000  # 3 GB, and some 1,500 square metres of surface
-BITS = 21
+MANY_FRAMES = 30  # among so many, what only one frame saw is mostly noise
+PROBE_FOCAL = 120  # pixels: the focal length to which depth is thinned, to find the blocks that it touches
+BITS = 21  # for each axis of a voxel's key
 STEPS = np.array([1 << 2 * BITS, 1 << BITS, 1])  # from a voxel's key to its neighbour's along each axis
 MIDDLE = 1 << BITS - 1
 
@@ -37,10 +39,10 @@ def fuse(frames: Iterable[tuple[Array, Camera, Array, Array]]) -> Scan:
         intrinsics = camera.fx, camera.fy, camera.cx, camera.cy
         _integrate(volume, rows, _coordinates(keys), world_to_camera(pose), intrinsics, depth, colour)
         count += 1
-    # With many frames, what only one of them saw is mostly noise.
-    block, voxel = np.nonzero(volume[..., 0] >= (2 if count >= 30 else 1))
+    block, voxel = np.nonzero(volume[..., 0] >= (2 if count >= MANY_FRAMES else 1))
     keys = np.array(list(slots), np.int64)[block] + np.stack(np.unravel_index(voxel, 3 * [SIDE]), 1) @ STEPS
-    order, sums = np.argsort(keys), volume[block, voxel]
+    order = np.argsort(keys)
+    sums = volume[block, voxel]
     return _surface_net(keys[order], sums[order, 1:] / sums[order, :1])
 
 
@@ -50,7 +52,7 @@ def _coordinates(keys: Array) -> Array:
 
 def _blocks_near(depth: Array, camera: Camera, pose: Array) -> Array:
     """The keys of the first voxels of the blocks within the truncation of a frame's surface."""
-    every = max(1, int(camera.fx) // 120)
+    every = max(1, int(camera.fx) // PROBE_FOCAL)
     depth = depth[::every, ::every]
     fx, fy, cx, cy = (value / every for value in (camera.fx, camera.fy, camera.cx, camera.cy))
     sparse = Camera(fx, fy, cx, cy, depth.shape[1], depth.shape[0])
@@ -68,7 +70,8 @@ def _integrate(
     for block, slot in enumerate(rows):
         for voxel in range(SIDE**3):
             px = (corners[block, 0] + voxel // SIDE**2) * VOXEL
-            py, pz = (corners[block, 1] + voxel // SIDE % SIDE) * VOXEL, (corners[block, 2] + voxel % SIDE) * VOXEL
+            py = (corners[block, 1] + voxel // SIDE % SIDE) * VOXEL
+            pz = (corners[block, 2] + voxel % SIDE) * VOXEL
             z = t[2, 0] * px + t[2, 1] * py + t[2, 2] * pz + t[2, 3]
             u = (t[0, 0] * px + t[0, 1] * py + t[0, 2] * pz + t[0, 3]) / z * fx + cx + 0.5
             v = (t[1, 0] * px + t[1, 1] * py + t[1, 2] * pz + t[1, 3]) / z * fy + cy + 0.5
@@ -86,7 +89,8 @@ def _surface_net(keys: Array, values: Array) -> Scan:
 
     `keys` is sorted, and `values` holds each voxel's distance and colour. A cell's vertex is the mean of its crossings.
     """
-    quads, crossings = [], []
+    quads = []
+    crossings = []
     for axis in range(3):
         beside = np.searchsorted(keys, keys + STEPS[axis]).clip(max=len(keys) - 1)
         here, there = values[:, 0], values[beside, 0]

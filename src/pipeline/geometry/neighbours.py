@@ -19,13 +19,16 @@ def tree_of(xyz: Array) -> Any:
 
 def describe_neighbourhoods(xyz: Array, k: int, threads: int = 1) -> tuple[Array, Array]:
     """Each point's unsigned normal (P, 3), and its mean distance to its k neighbours (P,), the inverse of density."""
-    tree, k = tree_of(xyz), min(k, len(xyz) - 1)
-    axes, spacing = np.empty((len(xyz), 3), np.float32), np.empty(len(xyz), np.float32)
+    tree = tree_of(xyz)
+    k = min(k, len(xyz) - 1)
+    axes = np.empty((len(xyz), 3), np.float32)
+    spacing = np.empty(len(xyz), np.float32)
 
     def describe(first: int) -> None:
         chunk = tree.indices[first : first + QUERY_CHUNK]  # the tree's own order is kind to the cache
         distances, near = tree.query(xyz[chunk], range(1, k + 2))
-        axes[chunk], spacing[chunk] = _flattest_axes(tree.data, near), distances.sum(1) / max(k, 1)
+        axes[chunk] = _flattest_axes(tree.data, near)
+        spacing[chunk] = distances.sum(1) / max(k, 1)
 
     with ThreadPoolExecutor(threads) as pool:
         list(pool.map(describe, range(0, len(xyz), QUERY_CHUNK)))
@@ -40,32 +43,50 @@ def area_of_points(distance: Array, k: int) -> Array:
 @compiled
 def _flattest_axes(xyz: Array, near: Array) -> Array:
     """The eigenvector of each neighbourhood's covariance that has the smallest eigenvalue, in closed form."""
-    axes = np.zeros((len(near), 3), np.float32)
+    axes = np.empty((len(near), 3), np.float32)
     for point in range(len(near)):
-        sx = sy = sz = xx = xy = xz = yy = yz = zz = 0.0
-        home, k = near[point, 0], near.shape[1]
-        for other in near[point]:
-            x, y, z = xyz[other, 0] - xyz[home, 0], xyz[other, 1] - xyz[home, 1], xyz[other, 2] - xyz[home, 2]
-            sx, sy, sz = sx + x, sy + y, sz + z
-            xx, xy, xz, yy, yz, zz = xx + x * x, xy + x * y, xz + x * z, yy + y * y, yz + y * z, zz + z * z
-        xx, yy, zz = xx - sx * sx / k, yy - sy * sy / k, zz - sz * sz / k
-        xy, xz, yz = xy - sx * sy / k, xz - sx * sz / k, yz - sy * sz / k
-
+        xx, xy, xz, yy, yz, zz = _scatter_matrix(xyz, near, point)
         mean = (xx + yy + zz) / 3
         a, b, c = xx - mean, yy - mean, zz - mean
-        radius = np.sqrt((a * a + b * b + c * c + 2 * (xy * xy + xz * xz + yz * yz)) / 6)
-        determinant = a * (b * c - yz * yz) - xy * (xy * c - yz * xz) + xz * (xy * yz - b * xz)
-        shift = 2 * radius * np.cos((np.arccos(min(1.0, max(-1.0, determinant / (2 * radius**3)))) + 2 * np.pi) / 3)
-        a, b, c = a - shift, b - shift, c - shift
-
-        # The eigenvector is normal to every row of the shifted matrix; take the best conditioned cross product.
-        axes[point, 2], longest = 1, 0.0
-        for x, y, z in (
-            (xy * yz - xz * b, xz * xy - a * yz, a * b - xy * xy),
-            (xy * c - xz * yz, xz * xz - a * c, a * yz - xy * xz),
-            (b * c - yz * yz, yz * xz - xy * c, xy * yz - b * xz),
-        ):
-            length = np.sqrt(x * x + y * y + z * z)
-            if length > longest:
-                axes[point, 0], axes[point, 1], axes[point, 2], longest = x / length, y / length, z / length, length
+        shift = _smallest_eigenvalue(a, xy, xz, b, yz, c)
+        axes[point, 0], axes[point, 1], axes[point, 2] = _null_vector(a - shift, xy, xz, b - shift, yz, c - shift)
     return axes
+
+
+@compiled
+def _scatter_matrix(xyz: Array, near: Array, point: int) -> tuple[float, float, float, float, float, float]:
+    """Its upper triangle, row by row. The sums are taken about the point itself, so that they lose no digits."""
+    sx = sy = sz = xx = xy = xz = yy = yz = zz = 0.0
+    home = near[point, 0]
+    for other in near[point]:
+        x, y, z = xyz[other, 0] - xyz[home, 0], xyz[other, 1] - xyz[home, 1], xyz[other, 2] - xyz[home, 2]
+        sx, sy, sz = sx + x, sy + y, sz + z
+        xx, xy, xz, yy, yz, zz = xx + x * x, xy + x * y, xz + x * z, yy + y * y, yz + y * z, zz + z * z
+    k = near.shape[1]
+    return xx - sx * sx / k, xy - sx * sy / k, xz - sx * sz / k, yy - sy * sy / k, yz - sy * sz / k, zz - sz * sz / k
+
+
+@compiled
+def _smallest_eigenvalue(xx: float, xy: float, xz: float, yy: float, yz: float, zz: float) -> float:
+    """Of a symmetric matrix whose trace is zero, by the trigonometric solution of its cubic."""
+    radius = np.sqrt((xx * xx + yy * yy + zz * zz + 2 * (xy * xy + xz * xz + yz * yz)) / 6)
+    determinant = xx * (yy * zz - yz * yz) - xy * (xy * zz - yz * xz) + xz * (xy * yz - yy * xz)
+    angle = np.arccos(min(1.0, max(-1.0, determinant / (2 * radius**3))))
+    return float(2 * radius * np.cos((angle + 2 * np.pi) / 3))
+
+
+@compiled
+def _null_vector(xx: float, xy: float, xz: float, yy: float, yz: float, zz: float) -> tuple[float, float, float]:
+    """It is normal to every row of a singular symmetric matrix, so take the best conditioned cross product of two."""
+    vector = 0.0, 0.0, 1.0
+    longest = 0.0
+    for x, y, z in (
+        (xy * yz - xz * yy, xz * xy - xx * yz, xx * yy - xy * xy),
+        (xy * zz - xz * yz, xz * xz - xx * zz, xx * yz - xy * xz),
+        (yy * zz - yz * yz, yz * xz - xy * zz, xy * yz - yy * xz),
+    ):
+        length = np.sqrt(x * x + y * y + z * z)
+        if length > longest:
+            vector = x / length, y / length, z / length
+            longest = length
+    return vector

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pipeline.geometry.loose import loose_points
 from pipeline.geometry.neighbours import describe_neighbourhoods
 from pipeline.geometry.surface import face_normals
 from pipeline.records import Array
@@ -15,9 +16,12 @@ NEIGHBOURS = 32  # enough for a noisy cloud's slopes to look smooth
 
 def shaded(scan: Scan) -> Scan:
     """The scan in greys that follow its slopes. In one flat colour, its shape could not be seen."""
+    if len(loose := loose_points(scan)):
+        rgb = scan.rgb.copy()
+        rgb[loose] = _greys(describe_neighbourhoods(scan.xyz[loose], NEIGHBOURS)[0])
+        scan = replace(scan, rgb=rgb)
     if not len(scan.faces):
-        normals, _ = describe_neighbourhoods(scan.xyz, NEIGHBOURS)
-        return replace(scan, rgb=_greys(normals))
+        return scan
     count = len(scan.faces)
     one_texel_each = np.column_stack([np.arange(count), np.ones((count, 2), int)])
     uv = np.zeros((count, 3, 2), np.float32)

@@ -57,7 +57,7 @@ def _blend_corners(colours: Array, faces: Array, face: Array, weights: Array) ->
     rgb = np.empty((len(face), 3), np.uint8)
     for place in range(len(face)):
         for channel in range(3):
-            mixed = 0.5
+            mixed = 0.5  # so that truncation rounds
             for corner in range(3):
                 mixed += weights[place, corner] * colours[faces[face[place], corner], channel]
             rgb[place, channel] = mixed
@@ -71,6 +71,8 @@ def _look_up_texels(uv: Array, sheet: Array, texels: Array, face: Array, weights
         if width:
             u = v = 0.0
             for corner in range(3):
-                u, v = u + weights[place, corner] * uv[own, corner, 0], v + weights[place, corner] * uv[own, corner, 1]
-            row, column = min(int((-v % 1) * height), height - 1), min(int((u % 1) * width), width - 1)
+                u += weights[place, corner] * uv[own, corner, 0]
+                v += weights[place, corner] * uv[own, corner, 1]
+            row = min(int((-v % 1) * height), height - 1)  # v counts from the bottom, and textures repeat
+            column = min(int((u % 1) * width), width - 1)
             rgb[place] = texels[first + row * width + column]

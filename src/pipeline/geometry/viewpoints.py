@@ -9,21 +9,34 @@ import numpy as np
 from pipeline.geometry.compiled import compiled
 from pipeline.geometry.neighbours import describe_neighbourhoods
 from pipeline.geometry.poses import look_at, rays_of
-from pipeline.geometry.sampling import bounds_of
-from pipeline.geometry.surface import sample_surface
+from pipeline.geometry.sampling import bounds_of, dense_positions
 from pipeline.records import Array
 from pipeline.records.scans import Scan
 from pipeline.records.views import Camera
 
 CELL = 0.1  # metres, in a room; a smaller scan has smaller cells
 CELLS_ALONG = 24  # at least
-MAX_CELLS, MAX_OCCUPIED = 60_000_000, 60_000  # past these the cells grow, and the cameras stand farther back
-DISTANCE, REACH = 22, 50  # cells from a camera to its target, and to the farthest that it sees
+MAX_CELLS = 60_000_000  # past this or the next, the cells grow, and the cameras stand farther back
+MAX_OCCUPIED = 60_000
+DISTANCE = 22  # cells from a camera to its target
+SHORTEST_DISTANCE = DISTANCE / 2.5
+CLEARANCE = 4  # cells between a camera and what is behind it
+REACH = 50  # cells to the farthest that a camera sees
 LOWEST_EYE = 12  # cells
+LOWEST_EYE_SHARE = 0.6  # of a low scan's height
+OPEN_SPACE = 12  # cells; a surface nearer than this encloses a place less
 OBJECT_SIZE = 0.8  # metres
 GRAZE = 0.3  # a cosine
+APPEAL = 0.1, 0.7  # the range of cosines over which a squarer view of a target is better
+NORMAL_NEIGHBOURS = 16
 TRIES = 16  # directions from each target
+TRIES_FROM_BELOW = 2
+TILTS = 5, 55  # degrees
+GOLDEN_TURN = 0.382  # of a circle, which spreads any number of directions evenly
+ENCLOSURE_RAYS = 96
+INDOORS = 0.7  # a place is indoors with this share of the enclosure at this quantile
 CELLS_PER_TARGET = 8
+FEWEST_TARGETS = 200
 RAYS = 40  # across an image
 REPEAT_WORTH = 0.4  # of a cell, each time it is seen again
 ENOUGH = 0.06  # a view that adds under this share of the first one's worth is not taken
@@ -32,15 +45,8 @@ ENOUGH = 0.06  # a view that adds under this share of the first one's worth is n
 def find_viewpoints(scan: Scan, area: float, camera: Camera, most: int) -> list[Array]:
     rng = np.random.default_rng(0)
     grid, cells, corner, size = _occupy(scan, area, rng)
-    normals = describe_neighbourhoods(cells, 16)[0]
-    picks = rng.choice(len(cells), max(200, len(cells) // CELLS_PER_TARGET))
-    targets, directions = cells[picks] + 0.5, _directions(len(picks), rng)
-    appeal = np.abs(np.einsum("tdj,tj->td", directions, normals[picks])).clip(0.1, 0.7)
-    lowest_eye = min(LOWEST_EYE, 0.6 * grid.shape[2])
-    is_object = size * max(grid.shape) < OBJECT_SIZE  # which is seen from outside, however hollow
-    eyes, enclosure = _stand_back(grid, targets, directions, appeal, lowest_eye, _sphere(0 if is_object else 96))
-    indoors = enclosure >= max(0.7 * np.quantile(enclosure, 0.7), 1e-9)
-    poses = list(map(look_at, eyes[indoors], targets[indoors]))
+    normals = describe_neighbourhoods(cells, NORMAL_NEIGHBOURS)[0]
+    poses = _propose_cameras(grid, cells, normals, size * max(grid.shape) < OBJECT_SIZE, rng)
 
     rays = rays_of(camera.resized(RAYS, round(RAYS * camera.height / camera.width))).reshape(-1, 3)
     rays /= np.linalg.norm(rays, axis=1, keepdims=True)
@@ -53,10 +59,13 @@ def find_viewpoints(scan: Scan, area: float, camera: Camera, most: int) -> list[
 
 def cover_greedily(sights: list[Array], count: int, most: int, repeat_worth: float, enough: float = 0.0) -> list[int]:
     """Each pick adds the most worth, of `count` things that lose some each time they are seen."""
-    worth, gains = np.ones(count), np.array([len(each) for each in sights], float)
-    chosen, least = list[int](), enough * gains.max(initial=0)
+    worth = np.ones(count)
+    gains = np.array([len(each) for each in sights], float)
+    least = enough * gains.max(initial=0)
+    chosen: list[int] = []
     while len(chosen) < min(most, len(sights)) and gains[best := int(gains.argmax())] >= least:
-        gains[best], promised = worth[sights[best]].sum(), gains[best]
+        promised = gains[best]
+        gains[best] = worth[sights[best]].sum()
         if gains[best] == promised:  # gains only fall, so the others need no recount
             chosen.append(best)
             worth[sights[best]] *= repeat_worth
@@ -64,15 +73,29 @@ def cover_greedily(sights: list[Array], count: int, most: int, repeat_worth: flo
     return chosen
 
 
+def _propose_cameras(
+    grid: Array, cells: Array, normals: Array, is_object: bool, rng: np.random.Generator
+) -> list[Array]:
+    """Poses in cells. An object is seen from outside, however hollow it is."""
+    picks = rng.choice(len(cells), max(FEWEST_TARGETS, len(cells) // CELLS_PER_TARGET))
+    targets = cells[picks] + 0.5
+    directions = _directions(len(picks), rng)
+    appeal = np.abs(np.einsum("tdj,tj->td", directions, normals[picks])).clip(*APPEAL)
+    lowest_eye = min(LOWEST_EYE, LOWEST_EYE_SHARE * grid.shape[2])
+    sphere = _sphere(0 if is_object else ENCLOSURE_RAYS)
+    eyes, enclosure = _stand_back(grid, targets, directions, appeal, lowest_eye, sphere)
+    indoors = enclosure >= max(INDOORS * np.quantile(enclosure, INDOORS), 1e-9)
+    return list(map(look_at, eyes[indoors], targets[indoors]))
+
+
 def _occupy(scan: Scan, area: float, rng: np.random.Generator) -> tuple[Array, Array, Array, float]:
     """A grid that numbers its occupied cells and is -1 elsewhere; those cells; its corner; and the size of a cell."""
     low, high = bounds_of(scan.xyz)
-    size = max(min(CELL, (high - low).max() / CELLS_ALONG), ((high - low).prod() / MAX_CELLS) ** (1 / 3), 1e-6)
-    size = max(size, np.sqrt(area / MAX_OCCUPIED))
-    xyz = sample_surface(scan, size / 3, rng)[0] if len(scan.faces) else scan.xyz
-    corner, shape = low - 2 * size, ((high - low) / size).astype(int) + 5
-    grid = np.full(shape, -1, np.int32)
-    _mark(grid, xyz, corner, size)
+    wanted = min(CELL, (high - low).max() / CELLS_ALONG)
+    size = max(wanted, ((high - low).prod() / MAX_CELLS) ** (1 / 3), np.sqrt(area / MAX_OCCUPIED), 1e-6)
+    corner = low - 2 * size
+    grid = np.full(((high - low) / size).astype(int) + 5, -1, np.int32)
+    _mark(grid, dense_positions(scan, size / 3, rng), corner, size)
     cells = np.argwhere(grid == 0)
     grid[tuple(cells.T)] = np.arange(len(cells))
     return grid, cells, corner, float(size)
@@ -80,24 +103,24 @@ def _occupy(scan: Scan, area: float, rng: np.random.Generator) -> tuple[Array, A
 
 def _directions(targets: int, rng: np.random.Generator) -> Array:
     """(targets, TRIES, 3) towards the camera: mostly from above, as people take photos, and a few from below."""
-    turn = rng.uniform(0, 2 * np.pi, (targets, 1)) + np.arange(TRIES) * (2 * np.pi * 0.382)
-    tilt = np.radians(rng.uniform(5, 55, turn.shape)) * np.where(np.arange(TRIES) < 2, -1, 1)
+    turn = rng.uniform(0, 2 * np.pi, (targets, 1)) + np.arange(TRIES) * (2 * np.pi * GOLDEN_TURN)
+    tilt = np.radians(rng.uniform(*TILTS, turn.shape)) * np.where(np.arange(TRIES) < TRIES_FROM_BELOW, -1, 1)
     return np.stack([np.cos(turn) * np.cos(tilt), np.sin(turn) * np.cos(tilt), np.sin(tilt)], 2)
 
 
 def _sphere(count: int) -> Array:
-    z, turn = 1 - (2 * np.arange(count) + 1) / count, np.arange(count) * np.pi * (3 - np.sqrt(5))
+    """(count, 3) directions on a Fibonacci spiral."""
+    z = 1 - (2 * np.arange(count) + 1) / count
+    turn = np.arange(count) * np.pi * (3 - np.sqrt(5))
     return np.stack([np.sqrt(1 - z * z) * np.cos(turn), np.sqrt(1 - z * z) * np.sin(turn), z], 1)
 
 
 @compiled
 def _mark(grid: Array, xyz: Array, corner: Array, size: float) -> None:
     for point in range(len(xyz)):
-        x, y, z = (
-            (xyz[point, 0] - corner[0]) / size,
-            (xyz[point, 1] - corner[1]) / size,
-            (xyz[point, 2] - corner[2]) / size,
-        )
+        x = (xyz[point, 0] - corner[0]) / size
+        y = (xyz[point, 1] - corner[1]) / size
+        z = (xyz[point, 2] - corner[2]) / size
         if 0 <= x < grid.shape[0] and 0 <= y < grid.shape[1] and 0 <= z < grid.shape[2]:
             grid[int(x), int(y), int(z)] = 0
 
@@ -124,20 +147,24 @@ def _stand_back(
     grid: Array, targets: Array, directions: Array, appeal: Array, lowest_eye: float, sphere: Array
 ) -> tuple[Array, Array]:
     """Each target's best place for a camera, and in how many directions the scan lies from there, not too near."""
-    eyes, enclosure = targets.copy(), np.zeros(len(targets))
+    eyes = targets.copy()
+    enclosure = np.zeros(len(targets))
     for target in range(len(targets)):
         best = 0.0
         for index, ray in enumerate(directions[target]):
-            distance = min(DISTANCE, _march(grid, targets[target], ray, 2.0, DISTANCE + 4)[1] - 4)
-            eye, around = targets[target] + distance * ray, 1.0
-            if distance < DISTANCE / 2.5 or eye[2] < lowest_eye:
+            distance = min(DISTANCE, _march(grid, targets[target], ray, 2.0, DISTANCE + CLEARANCE)[1] - CLEARANCE)
+            eye = targets[target] + distance * ray
+            if distance < SHORTEST_DISTANCE or eye[2] < lowest_eye:
                 continue
+            around = 1.0
             for outward in sphere:
                 cell, far = _march(grid, eye, outward, 0.0, REACH)
-                around += (cell >= 0) * min(1.0, far / 12)
+                around += (cell >= 0) * min(1.0, far / OPEN_SPACE)
             score = around * distance * appeal[target, index]
             if score > best:
-                best, eyes[target], enclosure[target] = score, eye, around
+                best = score
+                eyes[target] = eye
+                enclosure[target] = around
     return eyes, enclosure
 
 

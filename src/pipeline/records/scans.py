@@ -1,6 +1,6 @@
 """A scan, and the points that are sampled from it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -11,14 +11,14 @@ MAX_POINTS = 50_000_000  # in a file, or sampled from one
 
 @dataclass(frozen=True)
 class Scan:
-    """A mesh or cloud, with its finite vertices in the file's order. The file has them at xyz @ axes.T + origin."""
+    """A mesh or cloud, with its vertices in the file's order. The file has them at xyz @ axes.T + origin."""
 
     xyz: Array  # (N, 3) float32
     rgb: Array  # (N, 3) uint8
     faces: Array = field(default_factory=lambda: np.zeros((0, 3), np.int32))
     origin: Array = field(default_factory=lambda: np.zeros(3))  # float64; keeps far-off coordinates exact
     axes: Array = field(default_factory=lambda: np.eye(3))  # a rotation, times the file's units in a metre
-    finite: Array | None = None  # bool for each of the file's vertices, where some were left out
+    finite: Array | None = None  # which of the file's vertices are kept, if some are not finite or not of the room
     uv: Array | None = None  # (faces, 3, 2) float32 texture coordinates, from the bottom left
     sheet: Array | None = None  # (faces, 3): the first texel, width and height of each face's image; 0 wide for none
     texels: Array | None = None  # (T, 3) uint8: every image, row by row
@@ -29,8 +29,24 @@ class Scan:
 
     @property
     def has_colour(self) -> bool:
-        colours = self.rgb if self.texels is None else self.texels
-        return bool((colours != colours[0]).any())
+        return any((colours != colours[0]).any() for colours in (self.rgb, self.texels) if colours is not None)
+
+    def part(self, kept: Array) -> "Scan":
+        """The vertices that `kept` flags, and the faces among them."""
+        if kept.all():
+            return self
+        in_file = np.ones(len(kept), bool) if self.finite is None else self.finite.copy()
+        in_file[in_file.copy()] = kept
+        is_whole = kept[self.faces].all(1)
+        return replace(
+            self,
+            xyz=self.xyz[kept],
+            rgb=self.rgb[kept],
+            faces=(np.cumsum(kept, dtype=np.int32) - 1)[self.faces[is_whole]],
+            finite=in_file,
+            uv=None if self.uv is None else self.uv[is_whole],
+            sheet=None if self.sheet is None else self.sheet[is_whole],
+        )
 
 
 @dataclass(frozen=True)

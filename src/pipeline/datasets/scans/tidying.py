@@ -1,4 +1,4 @@
-"""A user's scan as the models expect it: finite, in metres and upright, with the way back to the file's frame."""
+"""A user's scan as the models expect it: the room alone, in metres and upright, with the way back to the file."""
 
 import logging
 from collections.abc import Sequence
@@ -7,74 +7,71 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.datasets.scans.base import ScanFile
-from pipeline.errors import InputError, option
-from pipeline.geometry.poses import is_rigid, to_opencv
+from pipeline.datasets.scans.orienting import metres_in, orient
+from pipeline.errors import InputError
+from pipeline.geometry.backdrops import find_backdrop
+from pipeline.geometry.strays import find_strays
 from pipeline.geometry.surfels import Surfels
-from pipeline.geometry.upright import find_up, turn_upright
+from pipeline.geometry.upright import turn_upright
+from pipeline.geometry.viewing import fitting_cameras
+from pipeline.records import Array
 from pipeline.records.scans import Scan
 from pipeline.records.views import Frame
 from pipeline.settings.datasets import FrameSettings, ScanSettings
 
-log = logging.getLogger(__name__)
+__all__ = ["kept_vertices", "metres_in", "tidied"]
 
-METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "in": 0.0254}
-TALLEST, LONGEST = 15.0, 400.0  # metres: past these, a scan is not taken to be indoors
-LOWEST_ROOM = 1.0
+log = logging.getLogger(__name__)
 
 
 def tidied(
     file: ScanFile, settings: ScanSettings, frames: Sequence[Frame] = (), reading: FrameSettings | None = None
 ) -> Scan:
     """`frames` are the scan's recorded frames, if any, and `reading` says how to read them."""
-    convention = (reading or FrameSettings()).poses
-    poses = np.array([to_opencv(frame.pose, convention) for frame in frames if is_rigid(frame.pose)])
-    camera_up = -poses[:, :3, 1].mean(0) if len(poses) else None
-    scan = _finite_part(file)
+    scan, left_out = _room_in(file, settings)
+    for what, count in left_out.items():
+        log.warning("%s has %d points %s. They get no label.", file.path, count, what)
+
     surfels = Surfels.of(scan)
-    metres = _metres_in_a_unit(file, surfels, settings)
-    surfels = surfels.scaled(metres)
-    if settings.up == "auto":
-        up = find_up(surfels, camera_up)
-        if up[2] != 1:
-            message = "%s is not z-up. It is read with (%.2f, %.2f, %.2f) as up; if that is wrong, set %s."
-            log.warning(message, file.path, *up.round(2) + 0, option("scan.up"))
-    else:
-        up = np.eye(3)["xyz".index(settings.up[-1])] * (-1 if settings.up[0] == "-" else 1)
-    if metres == 1 and up[2] == 1:
+    cameras = None
+    if frames and settings.up == "auto":
+        cameras = fitting_cameras(surfels, scan.origin, frames, (reading or FrameSettings()).poses)
+    found = orient(file, surfels, settings, cameras)
+    if found.metres == 1 and found.up[2] == 1:
         return scan
-    turn = turn_upright(surfels, up)
-    return replace(scan, xyz=(scan.xyz @ (turn * metres)).astype(np.float32), axes=turn / metres)
+    turn = turn_upright(surfels, found.up)
+    return replace(scan, xyz=(scan.xyz @ (turn * found.metres)).astype(np.float32), axes=turn / found.metres)
 
 
-def metres_in(unit: str | float) -> float:
-    return METRES[unit] if isinstance(unit, str) else unit
+def kept_vertices(file: ScanFile, settings: ScanSettings) -> Array:
+    """For each of the file's vertices, whether `tidied` keeps it."""
+    kept = _room_in(file, settings)[0].finite
+    return np.ones(len(file.xyz), bool) if kept is None else kept
 
 
-def _finite_part(file: ScanFile) -> Scan:
-    finite = file.finite
-    if finite.all():
-        return file.as_stored()
-    if not finite.any():
+def _room_in(file: ScanFile, settings: ScanSettings) -> tuple[Scan, dict[str, int]]:
+    """The room in the file's unit and axes, and how many vertices were left out for each reason."""
+    if not file.finite.any():
         raise InputError(f"No point of {file.path} has finite coordinates. Export it again.")
-    log.warning("%s has %d points whose coordinates are not finite. They get no label.", file.path, (~finite).sum())
-    whole = finite[file.faces].all(1)
-    texture = {name: values if name == "texels" else values[whole] for name, values in file.texture.items()}
-    rgb, faces = None if file.rgb is None else file.rgb[finite], (np.cumsum(finite) - 1)[file.faces[whole]]
-    return replace(ScanFile(file.path, file.xyz[finite], rgb, faces, texture).as_stored(), finite=finite)
+    no_colour = np.zeros((len(file.xyz), 0), np.uint8)
+    whole = Scan(file.xyz, no_colour if file.rgb is None else file.rgb, file.faces, **file.texture)
+    left_out: dict[str, int] = {}
 
+    def without(scan: Scan, unwanted: Array, what: str) -> Scan:
+        if unwanted.any():
+            left_out[what] = left_out.get(what, 0) + int(unwanted.sum())
+        return scan.part(~unwanted)
 
-def _metres_in_a_unit(file: ScanFile, surfels: Surfels, settings: ScanSettings) -> float:
-    """A room in centimetres is as large as a table in millimetres, so for such sizes the user is asked."""
-    if settings.units != "auto":
-        return metres_in(settings.units)
-    low, middle, long = surfels.extents()
-    if low <= TALLEST and long <= LONGEST:
-        return 1.0
-    size = f"{file.path} spans {long:,.0f} by {middle:,.0f} by {low:,.0f} units"
-    if LOWEST_ROOM <= low / 1000 <= TALLEST and long / 1000 <= LONGEST:
-        log.warning("%s, so it is read as millimetres. If that is wrong, set %s.", size, option("scan.units"))
-        return 0.001
-    raise InputError(
-        f"{size}, so it is either not in metres or not an indoor scan. "
-        f"Set {option('scan.units')} to one of {', '.join(METRES)}, or to the metres in one unit."
-    )
+    stray = "that lie scattered or far from all the rest"
+    scan = without(whole, ~file.finite, "whose coordinates are not finite")
+    scan = without(scan, find_strays(scan), stray)
+    metres = (file.metres or 1.0) if settings.units == "auto" else metres_in(settings.units)
+    if backdrop := find_backdrop(scan, metres):
+        scan = without(
+            replace(scan, xyz=backdrop.xyz), backdrop.vertices, "on a ground plane or a dome around the room"
+        )
+        scan = without(scan, find_strays(scan), stray)
+
+    texture = {name: getattr(scan, name) for name in file.texture}
+    room = ScanFile(file.path, scan.xyz, None if file.rgb is None else scan.rgb, scan.faces, texture)
+    return replace(room.as_stored(), finite=scan.finite), left_out

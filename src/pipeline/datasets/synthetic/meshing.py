@@ -6,13 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.datasets.synthetic.furniture import Part
-from pipeline.datasets.synthetic.placing import Piece, turning
+from pipeline.datasets.synthetic.placing import Piece
+from pipeline.geometry.boxes import about_z
 from pipeline.records import Array
 from pipeline.records.labels import Truth
 from pipeline.records.scans import Scan
 
-WALL_HEIGHT = 2.1
+WALL_HEIGHT = 2.1  # metres
 LIGHT = np.array([0.3, 0.5, 0.81])
+AMBIENT = 0.8  # shares of a colour, as is the next
+DIFFUSE = 0.25
 GRAIN = 4  # of 255
 ROUGHNESS = 0.002  # metres
 
@@ -25,28 +28,42 @@ class Room:
     pieces: list[Piece]
 
 
+@dataclass(frozen=True)
+class _Sheet:
+    grid: Array  # (rows, columns, 3) vertices
+    colour: Array
+    name: str  # of its class
+    instance: int = 0
+
+
 def mesh_of(room: Room, classes: list[str], spacing: float, rng: np.random.Generator) -> tuple[Scan, Truth]:
     """`spacing` is the distance between vertices."""
+    sheets = list(_sheets(room, spacing))
+    sizes = [sheet.grid[..., 0].size for sheet in sheets]
+    starts = np.cumsum([0, *sizes[:-1]])
+    faces = [_triangles(*sheet.grid.shape[:2]) + start for sheet, start in zip(sheets, starts, strict=True)]
+
+    xyz = np.concatenate([sheet.grid.reshape(-1, 3) for sheet in sheets])
+    rgb = np.concatenate([_lit(sheet.grid, sheet.colour) for sheet in sheets]) + rng.normal(0, GRAIN, xyz.shape)
+    xyz += rng.normal(0, ROUGHNESS, xyz.shape)
+    scan = Scan(xyz.astype(np.float32), rgb.clip(0, 255).astype(np.uint8), np.concatenate(faces).astype(np.int32))
+
+    label = np.repeat([classes.index(sheet.name) for sheet in sheets], sizes).astype(np.int32)
+    instance = np.repeat([sheet.instance for sheet in sheets], sizes).astype(np.int32)
+    return scan, Truth(label, instance)
+
+
+def _sheets(room: Room, spacing: float) -> Iterator[_Sheet]:
     width, depth = room.size
-    shell = list(_box_sides(Part((width / 2, depth / 2, 0), (width, depth, WALL_HEIGHT)), spacing))
-    sheets = [(sheet[::-1], room.wall, "wall", 0) for sheet in shell[:4]]
-    sheets.append((shell[4] * (1, 1, 0), room.floor, "floor", 0))
+    *walls, top = _box_sides(Part((width / 2, depth / 2, 0), (width, depth, WALL_HEIGHT)), spacing)
+    for wall in walls:
+        yield _Sheet(wall[::-1], room.wall, "wall")  # reversed, to face inwards
+    yield _Sheet(top * (1, 1, 0), room.floor, "floor")
     for number, piece in enumerate(room.pieces, 1):
         for part in piece.parts:
-            for sheet in (_cylinder if part.round else _box_sides)(part, spacing):
-                placed = sheet @ turning(piece.turn).T + piece.position
-                sheets.append((placed, piece.colour * part.shade, piece.name, number * (piece.name != "wall")))
-
-    sizes = [sheet.shape[0] * sheet.shape[1] for sheet, *_ in sheets]
-    xyz = np.concatenate([sheet.reshape(-1, 3) for sheet, *_ in sheets])
-    rgb = np.concatenate([_lit(sheet, colour) for sheet, colour, *_ in sheets]) + rng.normal(0, GRAIN, xyz.shape)
-    starts = np.cumsum([0, *sizes[:-1]])
-    faces = np.concatenate([_triangles(*s.shape[:2]) + start for (s, *_), start in zip(sheets, starts, strict=True)])
-    xyz += rng.normal(0, ROUGHNESS, xyz.shape)
-    label = np.repeat([classes.index(name) for *_, name, _ in sheets], sizes).astype(np.int32)
-    instance = np.repeat([number for *_, number in sheets], sizes).astype(np.int32)
-    scan = Scan(xyz.astype(np.float32), rgb.clip(0, 255).astype(np.uint8), faces.astype(np.int32))
-    return scan, Truth(label, instance)
+            for grid in (_cylinder if part.round else _box_sides)(part, spacing):
+                placed = grid @ about_z(piece.turn).T + piece.position
+                yield _Sheet(placed, piece.colour * part.shade, piece.name, number * (piece.name != "wall"))
 
 
 def _steps(length: float, spacing: float) -> Array:
@@ -73,7 +90,7 @@ def _cylinder(part: Part, spacing: float) -> Iterator[Array]:
 def _lit(sheet: Array, colour: Array) -> Array:
     normal = np.cross(np.gradient(sheet, axis=0), np.gradient(sheet, axis=1)).reshape(-1, 3)
     facing = normal @ LIGHT / np.linalg.norm(normal, axis=1)
-    return colour * (0.8 + 0.25 * facing[:, None])
+    return colour * (AMBIENT + DIFFUSE * facing[:, None])
 
 
 def _triangles(rows: int, columns: int) -> Array:

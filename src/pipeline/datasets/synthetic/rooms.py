@@ -18,7 +18,8 @@ from pipeline.records.views import Camera, Frame, View
 
 CAMERA = Camera(200.0, 200.0, 159.5, 119.5, 320, 240)
 FRAMES = 48
-WALL_GAP = 0.15
+WALL_GAP = 0.15  # metres between two rooms
+SIDES = 3.4, 4.6  # metres
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Recording:
 def generate_room(seed: int, spacing: float = 0.04) -> tuple[Scan, Truth]:
     """`spacing` is the distance between vertices, and does not change the layout."""
     rng = np.random.default_rng(seed)
-    room = Room(rng.uniform(3.4, 4.6, 2), pick_colour(PAINT, rng), pick_colour(WOOD + PAINT, rng) * 0.8, [])
+    room = Room(rng.uniform(*SIDES, 2), pick_colour(PAINT, rng), pick_colour(WOOD + PAINT, rng) * 0.8, [])
     for name, kind in FURNITURE.items():
         for _ in range(how_many(kind, rng)):
             add_anywhere(name, kind, room.size, room.pieces, rng)
@@ -43,22 +44,24 @@ def generate_floor(seed: int, rows: int, columns: int, spacing: float = 0.04) ->
     rooms = [generate_room(seed + index, spacing) for index in range(rows * columns)]
     sizes = np.array([scan.xyz.max(0) + WALL_GAP for scan, _ in rooms]).reshape(rows, columns, 3)
     corners = np.zeros_like(sizes)
-    corners[:, 1:, 0], corners[1:, :, 1] = sizes[:, :-1, 0].cumsum(1), sizes[:-1, :, 1].max(1).cumsum()[:, None]
-    xyz, faces, instance, vertices, objects = [], [], [], 0, 0
-    for (scan, truth), corner in zip(rooms, corners.reshape(-1, 3), strict=True):
-        xyz.append(scan.xyz + corner)
-        faces.append(scan.faces + vertices)
-        instance.append(truth.instance + objects * (truth.instance > 0))
-        vertices, objects = vertices + len(scan.xyz), objects + int(truth.instance.max())
-    rgb, label = np.concatenate([scan.rgb for scan, _ in rooms]), np.concatenate([truth.label for _, truth in rooms])
-    return Scan(np.concatenate(xyz), rgb, np.concatenate(faces)), Truth(
-        label, np.concatenate(instance).astype(np.int32)
-    )
+    corners[:, 1:, 0] = sizes[:, :-1, 0].cumsum(1)
+    corners[1:, :, 1] = sizes[:-1, :, 1].max(1).cumsum()[:, None]
+    scans, truths = zip(*rooms, strict=True)
+    first_vertices = np.cumsum([0, *(len(scan.xyz) for scan in scans[:-1])]).tolist()
+    first_objects = np.cumsum([0, *(truth.instance.max() for truth in truths[:-1])]).tolist()
+
+    xyz = np.concatenate([scan.xyz + corner for scan, corner in zip(scans, corners.reshape(-1, 3), strict=True)])
+    rgb = np.concatenate([scan.rgb for scan in scans])
+    faces = np.concatenate([scan.faces + first for scan, first in zip(scans, first_vertices, strict=True)])
+    label = np.concatenate([truth.label for truth in truths])
+    instance = [each.instance + first * (each.instance > 0) for each, first in zip(truths, first_objects, strict=True)]
+    return Scan(xyz, rgb, faces), Truth(label, np.concatenate(instance).astype(np.int32))
 
 
 def walk_through(scan: Scan, count: int = FRAMES) -> list[Frame]:
     """One lap at head height, looking across the room."""
-    renderer, size = Renderer(scan), scan.xyz.max(0).astype(np.float64)
+    renderer = Renderer(scan)
+    size = scan.xyz.max(0).astype(np.float64)
 
     def shoot(name: str, pose: Array) -> View:
         rgb, depth = renderer.render(pose, CAMERA)

@@ -12,8 +12,8 @@ from pipeline.datasets.synthetic.placing import (
     is_clear,
     pick_colour,
     piece_at,
-    turning,
 )
+from pipeline.geometry.boxes import about_z
 
 # The floor's typical width and depth; then each block of wall on it, as its centre and size in shares of the floor's.
 PLANS = {
@@ -31,6 +31,7 @@ PLANS = {
 IN_ROWS = {"cabinet": 2, "wardrobe": 1, "shelf": 1, "chair": 2, "picture": 1, "box": 2}  # most twins beside one
 SEATS = {"table": "chair", "desk": "office chair"}
 SEAT_CHANCE = 0.45
+SEAT_OFFSETS = -0.27, 0.27  # metres along a table, from its middle
 GAP = 0.02  # metres
 
 
@@ -49,15 +50,17 @@ def furnished_room(split: str, rng: np.random.Generator) -> Room:
 
 def _add_company(piece: Piece, room: Room, rng: np.random.Generator) -> None:
     """Members of a group need only keep clear of the other furniture, so their bounds may cross each other's."""
-    size, others = piece.size, room.pieces[:-1]
+    size = piece.size
+    others = room.pieces[:-1]
     company = []
     for place in range(1, 1 + rng.integers(IN_ROWS.get(piece.name, 0) + 1)):
-        position = piece.position + turning(piece.turn)[:, 0] * place * (size[0] + GAP)
+        position = piece.position + about_z(piece.turn)[:, 0] * place * (size[0] + GAP)
         company.append(piece_at(piece.name, FURNITURE[piece.name], size, position, piece.turn, piece.colour))
     if seat := SEATS.get(piece.name):
-        kind, colour = FURNITURE[seat], pick_colour(FURNITURE[seat].colours, rng)
-        for x, side in ((x, side) for x in (-0.27, 0.27) for side in (-1, 1) if rng.random() < SEAT_CHANCE):
-            position = piece.position + turning(piece.turn) @ (x, side * (size[1] / 2 + rng.uniform(0, 0.2)), 0)
+        kind = FURNITURE[seat]
+        colour = pick_colour(kind.colours, rng)
+        for x, side in ((x, side) for x in SEAT_OFFSETS for side in (-1, 1) if rng.random() < SEAT_CHANCE):
+            position = piece.position + about_z(piece.turn) @ (x, side * (size[1] / 2 + rng.uniform(0, 0.2)), 0)
             turn = piece.turn + np.pi * (side > 0) + rng.normal(0, 0.1)
             company.append(piece_at(seat, kind, np.array(kind.size), position, turn, colour))
     for each in company:

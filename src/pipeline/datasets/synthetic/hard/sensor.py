@@ -7,8 +7,8 @@ import numpy as np
 from pipeline.datasets.synthetic.hard.layouts import furnished_room
 from pipeline.datasets.synthetic.hard.lookalikes import CLASSES
 from pipeline.datasets.synthetic.meshing import Room, mesh_of
-from pipeline.datasets.synthetic.placing import turning
 from pipeline.datasets.synthetic.rooms import CAMERA, Recording
+from pipeline.geometry.boxes import about_z
 from pipeline.geometry.fields import smooth_field
 from pipeline.geometry.poses import look_at
 from pipeline.geometry.rendering import Renderer
@@ -19,11 +19,22 @@ from pipeline.records.labels import Truth
 from pipeline.records.scans import Scan
 from pipeline.records.views import Frame, View
 
-SPACING = 0.04  # metres, as are the next three
-NOISE, DRIFT, DEPTH_NOISE = 0.006, 0.012, 0.003  # the last is at 1 m, and grows with depth
+# In metres.
+SPACING = 0.04
+NOISE = 0.006
+DRIFT = 0.012
+DEPTH_NOISE = 0.003  # at 1 m; it grows with depth
 SEEN_WITHIN = 0.04
+EYE_HEIGHT = 1.6
+CLEARANCE = 0.2  # between the camera and any furniture
+
+# In shares of a colour.
+SHADOW = 0.15
+CAST = 0.06
+EXPOSURE = 0.12
+
+PIXEL_NOISE = 4  # of 255
 POSE_NOISE = 0.004  # radians
-SHADOW, CAST, EXPOSURE = 0.15, 0.06, 0.12  # shares of a colour
 HOLES = 1.75  # standard deviations of a smooth field, past which there is no surface
 STOPS = 72
 RECORDED = (0.4, 1.0)  # the share of the walk whose frames are kept
@@ -35,7 +46,8 @@ def record_room(seed: int, split: str) -> Recording:
     whole, truth = mesh_of(room, CLASSES, SPACING, rng)
     light = (1 + SHADOW * smooth_field(whole.xyz, 2.0, rng)[:, None]) * rng.normal(1, CAST, 3)
     whole = Scan(whole.xyz, (whole.rgb * light).clip(0, 255).astype(np.uint8), whole.faces)
-    renderer, poses = Renderer(whole), _walk(room, rng)
+    renderer = Renderer(whole)
+    poses = _walk(room, rng)
 
     kept = np.zeros(len(whole.xyz), bool)
     for pose in poses:
@@ -55,20 +67,22 @@ def _walk(room: Room, rng: np.random.Generator) -> list[Array]:
     """A lap at head height, less the stops inside walls and furniture, while the camera swings and nods."""
     poses = []
     for angle in rng.uniform(0, 2 * np.pi) + np.linspace(0, 2 * np.pi, STOPS, endpoint=False):
-        eye = np.append(room.size * (0.5 + 0.3 * np.array([np.cos(angle), np.sin(angle)])), 1.6)
+        eye = np.append(room.size * (0.5 + 0.3 * np.array([np.cos(angle), np.sin(angle)])), EYE_HEIGHT)
         heading = angle + np.pi + 1.5 * np.sin(7 * angle)
         if not any(
-            (piece.bounds[0] - 0.2 < eye).all() and (eye < piece.bounds[1] + 0.2).all() for piece in room.pieces
+            (piece.bounds[0] - CLEARANCE < eye).all() and (eye < piece.bounds[1] + CLEARANCE).all()
+            for piece in room.pieces
         ):
-            poses.append(look_at(eye, eye + turning(heading) @ (1, 0, 0.25 * np.sin(11 * angle) - 0.45)))
+            poses.append(look_at(eye, eye + about_z(heading) @ (1, 0, 0.25 * np.sin(11 * angle) - 0.45)))
     return poses
 
 
 def _shoot(renderer: Renderer, seed: int, stop: int, pose: Array) -> View:
     """From a little beside the pose that is reported."""
-    rng, true = np.random.default_rng([seed, stop]), pose.copy()
-    true[:3, :3] = turning(rng.normal(0, POSE_NOISE)) @ pose[:3, :3]
+    rng = np.random.default_rng([seed, stop])
+    true = pose.copy()
+    true[:3, :3] = about_z(rng.normal(0, POSE_NOISE)) @ pose[:3, :3]
     rgb, depth = renderer.render(true, CAMERA)
-    rgb = (rgb * rng.normal(1, EXPOSURE) + rng.normal(0, 4, rgb.shape)).clip(0, 255).astype(np.uint8)
+    rgb = (rgb * rng.normal(1, EXPOSURE) + rng.normal(0, PIXEL_NOISE, rgb.shape)).clip(0, 255).astype(np.uint8)
     depth = depth * (1 + DEPTH_NOISE * rng.standard_normal(depth.shape))
     return View(str(stop), pose, CAMERA, CAMERA, to_jpeg(rgb), to_millimetres(depth))
