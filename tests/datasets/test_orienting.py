@@ -67,7 +67,8 @@ def test_a_turned_scan_is_set_upright_with_a_warning(place, turn, caplog):
 def test_a_formats_promise_decides_what_the_scan_leaves_open(caplog):
     clean = wall_with_a_cupboard()
     scan = tidied(file_of(clean, clean.xyz @ Y_UP.T / FOOT, up="y", metres=FOOT), AUTO)
-    assert np.allclose(scan.xyz, clean.xyz, atol=1e-5) and not caplog.text
+    assert np.allclose(scan.xyz, clean.xyz, atol=1e-5) and "states a unit of 0.3048 m" in caplog.text
+    assert "--up" not in caplog.text
 
 
 def test_a_room_that_breaks_its_formats_promise_is_read_as_it_is(caplog):

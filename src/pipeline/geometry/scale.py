@@ -32,6 +32,7 @@ PARTIAL_SLAB = 0.3
 
 FURNISHED = 0.07  # the same, under what may be an upper floor
 LOW_TOPS = 0.2  # of the level surface in FURNITURE and HIGH_TOPS together, which is enough to show metres
+ROOM_BREADTH = 1.1  # times its height, at least; a cube is more likely an object
 HALL_LENGTH = 3.0  # times its height, at least
 WALL_LENGTH = 0.6  # of a side of the floor plan, along which a wall must run
 WALL_STEPS = 12
@@ -108,7 +109,7 @@ def _main_top(layout: Layout, height: float | None = None) -> float:
 
 
 def _is_miniature(layout: Layout) -> bool:
-    if not LEAST_FLOOR < layout.floor < TABLE_FLOOR or not layout.span < layout.sides.min():
+    if not LEAST_FLOOR < layout.floor < TABLE_FLOOR or layout.sides.min() < ROOM_BREADTH * layout.span:
         return False
     if layout.sides.max() > MINIATURE_LENGTH or layout.span > MINIATURE_HEIGHT:
         return False

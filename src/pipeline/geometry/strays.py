@@ -21,8 +21,9 @@ FLATNESS = 0.15  # a flat neighbourhood's least spread over its middle one
 # In lengths of the box's longest side.
 MARGIN = 0.05  # within which a point counts as inside
 FRINGE = 0.25  # within which even a scattered point is kept
-NEAR = 0.5  # within which any surface is taken in
-DENSE = 0.04  # the mean distance to the neighbours of a point on a surface that is not flat
+NEAR = 1.0  # within which any surface is taken in
+SPARSEST = 0.2  # the mean distance to the neighbours of a point on a flat surface
+DENSE = 0.04  # the same, on any other surface
 LARGE = 0.3  # the side of a square with the area of a surface that is taken in from any distance
 
 
@@ -95,6 +96,6 @@ def _on_surfaces(xyz: Array, size: float, dense: float, rng: np.random.Generator
 
     # Seen from far away, any clump looks flat; so a point must be as dense as its neighbours.
     is_even = spacing <= 2 * np.median(spacing[near], axis=1)
-    is_flat = (spread[:, 0] < FLATNESS**2 * spread[:, 1]) & (spacing < NEAR * size)
+    is_flat = (spread[:, 0] < FLATNESS**2 * spread[:, 1]) & (spacing < SPARSEST * size)
     on_surface = is_even & (is_flat | (spacing < dense))
     return sample[on_surface], area_of_points(spacing[on_surface], NEIGHBOURS)

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "in": 0.0254}
 UNIT_NAMES = {"m": "metres", "cm": "centimetres", "mm": "millimetres", "ft": "feet", "in": "inches"}
+FEWEST_POINTS = 200  # in a cloud that has a shape to judge
 SMALLEST_ROOM = 1.0  # metres each way, if scanned in part
 LOWEST_ROOM = 1.3  # metres
 
@@ -33,9 +34,17 @@ def metres_in(unit: str | float) -> float:
     return METRES[unit] if isinstance(unit, str) else unit
 
 
+def assumed_metres(file: ScanFile, settings: ScanSettings) -> float:
+    """The metres in one unit, before the scan itself is looked at."""
+    return (file.metres or 1.0) if settings.units == "auto" else metres_in(settings.units)
+
+
 def orient(file: ScanFile, surfels: Surfels, settings: ScanSettings, cameras: Cameras | None = None) -> Orientation:
-    """`surfels` are in the file's unit. Whatever is decided against the format's promise is logged."""
+    """`surfels` are in the file's unit. Any other unit than metres, and any turn against the format, is logged."""
     promised = file.up or "z"
+    if len(surfels.xyz) < FEWEST_POINTS:
+        up = _axis(promised if settings.up == "auto" else settings.up)
+        return Orientation(up, assumed_metres(file, settings))
 
     def judge(scales: list[float]) -> Verdict:
         if settings.up != "auto":
@@ -73,6 +82,8 @@ def _metres_in_a_unit(file: ScanFile, surfels: Surfels, up: Array) -> float:
     layouts = {unit: Layout(surfels.scaled(metres), up) for unit, metres in METRES.items()}
     fault = size_fault(Layout(surfels.scaled(stated), up), is_stated=file.metres is not None)
     if fault is None:
+        if stated != 1:
+            log.warning("%s states a unit of %g m. If that is wrong, set %s.", file.path, stated, option("scan.units"))
         return stated
 
     long, wide = sorted(layouts["m"].sides, reverse=True)

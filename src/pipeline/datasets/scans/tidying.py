@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.datasets.scans.base import ScanFile
-from pipeline.datasets.scans.orienting import metres_in, orient
+from pipeline.datasets.scans.orienting import assumed_metres, metres_in, orient
 from pipeline.errors import InputError
 from pipeline.geometry.backdrops import find_backdrop
 from pipeline.geometry.strays import find_strays
@@ -65,8 +65,7 @@ def _room_in(file: ScanFile, settings: ScanSettings) -> tuple[Scan, dict[str, in
     stray = "that lie scattered or far from all the rest"
     scan = without(whole, ~file.finite, "whose coordinates are not finite")
     scan = without(scan, find_strays(scan), stray)
-    metres = (file.metres or 1.0) if settings.units == "auto" else metres_in(settings.units)
-    if backdrop := find_backdrop(scan, metres):
+    if backdrop := find_backdrop(scan, assumed_metres(file, settings)):
         scan = without(
             replace(scan, xyz=backdrop.xyz), backdrop.vertices, "on a ground plane or a dome around the room"
         )
