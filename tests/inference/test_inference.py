@@ -53,7 +53,8 @@ def decoder_for(scene):
 
 
 def test_a_room_ten_times_the_budget_is_labelled_in_order_and_its_objects_stay_whole(tmp_path, room):
-    scene, network = scene_with(tmp_path, room, BlockSettings(max_points=2500)), Oracle()
+    scene = scene_with(tmp_path, room, BlockSettings(max_points=2500))
+    network = Oracle()
     prediction = Predictor(network, CrseSettings(voxel_size=0.05), ROOM_LABELS, GroupingSettings(), CPU).predict_scene(
         scene
     )
@@ -95,7 +96,8 @@ def test_learned_scores_rank_first_the_masks_that_fit(tmp_path, room):
         """Its errors have a pattern that the rule cannot know: parts of objects point to a false centre."""
 
         def forward(self, samples):
-            output, (sample,) = super().forward(samples), samples
+            output = super().forward(samples)
+            (sample,) = samples
             astray = torch.as_tensor(sample.offset[:, 2] > 0.1) & (torch.rand(999) < 0.5)[sample.instance]
             shift = astray[:, None] * torch.randn(999, 3)[sample.instance] * 2
             return replace(output, cues=output.cues._replace(offset=output.cues.offset + shift))
@@ -116,8 +118,10 @@ def test_learned_scores_rank_first_the_masks_that_fit(tmp_path, room):
 
 
 def test_overlapping_cubes_sum_their_votes_with_every_member_counted_once(tmp_path, room):
-    scene, table = scene_with(tmp_path, room, BlockSettings("cubes")), torch.randn(99_999, 5)
-    scene.targets["label"], sums = np.arange(len(scene.xyz)), torch.zeros(len(scene.xyz), 5)
+    scene = scene_with(tmp_path, room, BlockSettings("cubes"))
+    table = torch.randn(99_999, 5)
+    scene.targets["label"] = np.arange(len(scene.xyz))
+    sums = torch.zeros(len(scene.xyz), 5)
 
     def network(samples):  # each point gets one of two opinions, by the parity of its cube's size
         logits = torch.cat([table[s.label] * (1 + len(s.xyz) % 2) for s in samples])

@@ -22,7 +22,8 @@ def criterion_for(settings, class_counts):
 
 
 def test_lovasz_of_hard_predictions_is_one_minus_miou():
-    label, predicted = torch.randint(4, (500,)), torch.randint(4, (500,))
+    label = torch.randint(4, (500,))
+    predicted = torch.randint(4, (500,))
     ious = [((label == c) & (predicted == c)).sum() / ((label == c) | (predicted == c)).sum() for c in range(4)]
     assert lovasz_softmax(F.one_hot(predicted).float(), label).item() == pytest.approx(
         float(1 - sum(ious) / 4), abs=1e-6
@@ -30,7 +31,8 @@ def test_lovasz_of_hard_predictions_is_one_minus_miou():
 
 
 def test_lovasz_is_the_integral_of_the_jaccard_loss_over_error_thresholds():
-    label, probability = torch.randint(3, (60,)), torch.randn(60, 3).softmax(1)
+    label = torch.randint(3, (60,))
+    probability = torch.randn(60, 3).softmax(1)
     truth = F.one_hot(label).bool()
     wrong = (truth.float() - probability).abs() > torch.linspace(0, 1, 20001)[:, None, None]
     wanted = (wrong.sum(1) / (wrong | truth).sum(1)).mean()
@@ -42,14 +44,17 @@ def test_cross_entropy_is_the_frequency_weighted_mean():
     settings = LossSettings(lovasz=0, frequency_weights=True)
     criterion = criterion_for(settings, [10, 1000, 0])
     logits = torch.randn(3, 3)
-    a, b, losses = 1 / math.log(11), 1 / math.log(1001), -logits.log_softmax(1)
+    a = 1 / math.log(11)
+    b = 1 / math.log(1001)
+    losses = -logits.log_softmax(1)
     found = criterion(output_by_point(logits), [sample])["cross_entropy"]
     assert found.item() == pytest.approx(float((a * losses[0, 0] + b * losses[1, 1]) / (a + b)), abs=1e-6)
     assert criterion.class_weights[2] == 0
 
 
 def test_a_batch_with_no_label_has_zero_loss_and_gradient():
-    sample, logits = replace(random_sample(0, points=3), label=np.int32([-1] * 3)), torch.randn(3, 2).requires_grad_()
+    sample = replace(random_sample(0, points=3), label=np.int32([-1] * 3))
+    logits = torch.randn(3, 2).requires_grad_()
     criterion = criterion_for(LossSettings(prototype=1), [1, 1])
     loss = sum(criterion(output_by_point(logits), [sample]).values())
     loss.backward()
@@ -64,7 +69,8 @@ def test_a_voxel_takes_a_labelled_point_where_labels_are_sparse():
 
 
 def test_only_objects_of_one_sample_push_each_other():
-    embedding, instance = torch.tensor([[0.0], [0], [1], [1]]), torch.tensor([1, 1, 2, 2])
+    embedding = torch.tensor([[0.0], [0], [1], [1]])
+    instance = torch.tensor([1, 1, 2, 2])
     assert discriminative_loss(embedding, instance, torch.tensor([0, 0, 0, 0])) == pytest.approx(4.0005)
     assert discriminative_loss(embedding, instance, torch.tensor([0, 0, 1, 1])) == pytest.approx(0.0005)
     assert discriminative_loss(torch.tensor([[-1.5], [1.5]]), instance[:2], instance[:2]) == pytest.approx(1)

@@ -152,13 +152,15 @@ def test_an_input_counts_only_where_the_settings_ask_for_it(column, reads, ignor
 
 
 def test_streaming_and_materialised_networks_agree():
-    found, wanted = gradients(network(CRSE)), gradients(network(replace(CRSE, attention="materialised")))
+    found = gradients(network(CRSE))
+    wanted = gradients(network(replace(CRSE, attention="materialised")))
     assert max(map(error, found, wanted)) < 1e-4
 
 
 def test_a_device_without_fused_kernels_says_so_and_gives_the_same(monkeypatch, caplog):
     """As facebookresearch/locate-3d#23 needs."""
-    model, fallback = network(CRSE), kernels._kernels.__wrapped__(torch.device("mps"))
+    model = network(CRSE)
+    fallback = kernels._kernels.__wrapped__(torch.device("mps"))
     wanted = gradients(copy.deepcopy(model))
     monkeypatch.setattr(kernels, "_kernels", lambda _: fallback)
     assert "slower references" in caplog.text and max(map(error, gradients(model), wanted)) < 1e-3
@@ -174,8 +176,10 @@ def test_the_gpu_agrees_with_the_cpu(settings):
 
 @both_models
 def test_a_sample_does_not_depend_on_the_rest_of_its_batch(settings):
-    model, tiny = network(settings).eval(), random_sample(2, points=3)
-    alone, together = model(SAMPLES[1:]), model([tiny, *SAMPLES])
+    model = network(settings).eval()
+    tiny = random_sample(2, points=3)
+    alone = model(SAMPLES[1:])
+    together = model([tiny, *SAMPLES])
     assert error(by_point(together)[-300:], by_point(alone)) < 1e-4
 
 
@@ -201,7 +205,9 @@ def test_a_scan_in_millimetres_is_refused():
 
 
 def test_cross_modal_attention_is_equations_8_to_10_over_seen_neighbours():
-    fusion, f, g = CrossModalAttention(8), torch.randn(6, 8), torch.randn(6, 128)
+    fusion = CrossModalAttention(8)
+    f = torch.randn(6, 8)
+    g = torch.randn(6, 128)
     seen = torch.tensor([True, False, True, False, False, True])
     neighbours = torch.tensor([[0, 2], [1, 0], [2, 1], [3, 4], [4, 5], [5, 3]])
     for point, found in enumerate(fusion(f, g, seen, neighbours, [3, 3])):

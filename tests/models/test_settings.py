@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from pipeline.errors import InputError
+from pipeline.planning.code import modules_under
 from pipeline.settings.config import load_config, read_config_files
 
 CONFIG = load_config(read_config_files([Path(__file__).parents[2] / "config/config.yaml"]))
@@ -54,10 +55,12 @@ def test_a_method_that_cannot_work_is_refused(overlay, words):
         resolved(**overlay)
 
 
-def test_training_depends_on_a_methods_head_and_prediction_also_on_its_decoder():
+def test_trainings_key_covers_its_own_parts_and_no_decoding():
     crse = resolved(extends="scannet")
-    gacnet = resolved(extends="scannetpp")
-    assert crse.training_modules == ("pipeline.models.backbones.crse", "pipeline.instances.offsets.head")
-    assert crse.model_modules == (*crse.training_modules, "pipeline.instances.offsets.decoder")
-    assert gacnet.training_modules == ("pipeline.models.backbones.gacnet",)
-    assert gacnet.model_modules == (*gacnet.training_modules, "pipeline.instances.components")
+    training = modules_under(("pipeline.stages.train", *crse.training_modules))
+    prediction = modules_under(("pipeline.stages.predict", *crse.model_modules))
+    assert {"pipeline.models.backbones.crse.network", "pipeline.instances.offsets.head"} <= training & prediction
+    assert {name for name in training if ".instances" in name} == {"pipeline.instances.offsets.head"}
+    decoding = "instances.offsets.clustering", "instances.selection", "inference.voting", "inference.turns"
+    assert {f"pipeline.{name}" for name in decoding} <= prediction - training
+    assert not {"pipeline.models.backbones.gacnet", "pipeline.instances.components"} & (training | prediction)

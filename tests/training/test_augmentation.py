@@ -41,7 +41,8 @@ def lifted(sample):
 
 
 def cloud(xyz, instance):
-    xyz, none = np.float32(xyz), np.zeros(0, np.uint16)
+    xyz = np.float32(xyz)
+    none = np.zeros(0, np.uint16)
     links = Links(np.zeros(len(xyz), np.uint16), none, none.reshape(0, 2))
     ids = np.full(len(xyz), instance, np.int32)
     return Sample(xyz, 0 * xyz, 0 * xyz, links, label=ids, instance=ids, offset=xyz.mean(0) - xyz)
@@ -104,13 +105,15 @@ def test_pasting_favours_the_rare_classes(paths):
         source = batches(paths, **settings)
         return sum(np.bincount(source.sample(position).label, minlength=14) for position in range(45))[2:]
 
-    plain, more = counts(), counts(paste=6)
+    plain = counts()
+    more = counts(paste=6)
     gain = (more / plain.clip(1))[np.argsort(plain)][np.sort(plain) > 45 * 20]
     assert gain[:2].mean() > 1.5 * gain[-2:].mean() >= 1.4
 
 
 def test_dropping_views_leaves_anything_from_none_to_all(paths):
-    whole, fewer = batches(paths[:1]).sample(0).links, batches(paths[:1], view_dropout=1)
+    whole = batches(paths[:1]).sample(0).links
+    fewer = batches(paths[:1], view_dropout=1)
     kept = set()
     for position in range(30):
         links = fewer.sample(position).links

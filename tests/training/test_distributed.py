@@ -58,7 +58,8 @@ def test_both_agree_with_each_other_and_with_one_process_on_the_same_batches(tmp
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    rank, folder = int(sys.argv[1]), Path(sys.argv[2])
+    rank = int(sys.argv[1])
+    folder = Path(sys.argv[2])
     group = ProcessGroup.join(rank, 2, folder / "meeting", choose_backend("cpu"))
     for name in MODELS:
         torch.save(

@@ -62,7 +62,8 @@ def test_an_interrupted_run_ends_as_an_uninterrupted_one(paths, tmp_path, settin
 
 
 def test_averaged_weights_are_a_plain_mean_and_then_a_moving_one(paths, tmp_path):
-    loop, seen = make_loop(paths, tmp_path, replace(SHORT, average=0.25)), []
+    loop = make_loop(paths, tmp_path, replace(SHORT, average=0.25))
+    seen = []
     for step, samples in zip(range(4), loop.batches.from_step(0, 0), strict=False):
         loop.learner.step(step, samples)
         seen.append(loop.learner.network.semantic_head.classifier.weight.detach().clone())
@@ -74,7 +75,8 @@ def test_averaged_weights_are_a_plain_mean_and_then_a_moving_one(paths, tmp_path
 
 def test_a_step_that_is_not_finite_changes_nothing_and_many_stop_the_run(paths, tmp_path):
     loop = make_loop(paths, tmp_path)
-    before, samples = weights(loop), next(loop.batches.from_step(0, 0))
+    before = weights(loop)
+    samples = next(loop.batches.from_step(0, 0))
     assert loop.learner.step(0, [replace(sample, rgb=sample.rgb * np.nan) for sample in samples]) is None
     assert weights(loop).equal(before)
     loop.batches.scenes[0].normal[:] = np.nan
@@ -95,7 +97,8 @@ def test_a_run_that_meets_its_deadline_after_every_step_still_ends_the_same(path
 
 def test_a_batch_without_labels_and_a_passing_nan_do_no_harm(paths, tmp_path):
     """As in Pointcept/Pointcept#283."""
-    loop, draw = make_loop(paths, tmp_path), Batches.sample
+    loop = make_loop(paths, tmp_path)
+    draw = Batches.sample
 
     def spoilt(position):
         sample = draw(loop.batches, position)
@@ -117,7 +120,8 @@ def test_a_batch_without_labels_and_a_passing_nan_do_no_harm(paths, tmp_path):
 @pytest.mark.parametrize("broken", ["window_attention", "sparse_conv", "layer_norm", "lift_points"])
 def test_the_preflight_names_a_kernel_that_is_wrong(paths, tmp_path, monkeypatch, broken):
     """Or it would fail only at the first validation, as in Pointcept/PointTransformerV3#176."""
-    loop, right = make_loop(paths, tmp_path, model=CRSE), getattr(preflight, broken)
+    loop = make_loop(paths, tmp_path, model=CRSE)
+    right = getattr(preflight, broken)
     preflight.preflight(loop.learner, loop.batches, 2)
     monkeypatch.setattr(preflight, broken, lambda *tensors, **more: 1.1 * right(*tensors, **more))
     with pytest.raises(InputError, match=r"kernel differs from its reference on CPU.*compute\.precision"):
@@ -131,7 +135,8 @@ def test_early_stopping_ends_the_run_with_its_best_weights(paths, tmp_path):
             parameter.data.zero_()
         return {}
 
-    kept, stopping = [], EarlyStopping([paths], MODEL, ROOM_LABELS)
+    kept = []
+    stopping = EarlyStopping([paths], MODEL, ROOM_LABELS)
     loop = make_loop(paths, tmp_path, replace(SHORT, steps=200, validations=5, patience=2), [stopping, ruin])
     assert loop.run().step == 120
     assert weights(loop).equal(kept[0])

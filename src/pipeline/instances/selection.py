@@ -35,7 +35,8 @@ def _suppress(found: Candidates, score: Array, settings: GroupingSettings) -> Ar
     for mask in np.argsort(-score, kind="stable")[: np.count_nonzero(score)]:
         members = _row(found.masks, mask)
         by_owner = np.bincount(owner[members], found.nodes.size[members], len(kept) + 1)
-        added, shared = by_owner[0], by_owner[1:]
+        added = by_owner[0]
+        shared = by_owner[1:]
         iou = shared / (size[mask] + size[kept] - shared)
         if added >= settings.min_points and not (iou > settings.nms_iou).any():
             kept.append(mask)
