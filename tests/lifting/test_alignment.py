@@ -123,6 +123,12 @@ def test_a_frame_agrees_with_a_cloud_of_its_own_depth(step, photos):
     assert len(aligner.placed()) == 1 and aligner.fit > (0.6 if photos else 0.9)
 
 
+def test_loose_points_beside_faces_are_judged_as_a_cloud():
+    view, xyz, rgb = behind_slats()
+    scan = Scan(xyz[::4, ::4].reshape(-1, 3), rgb[::4, ::4].reshape(-1, 3), np.int32([[0, 1, 80]]))
+    assert Aligner(scan, frames_of([view]), FrameSettings()).fit > 0.9
+
+
 @pytest.mark.parametrize("shift", [(0, 0, 0.4), (0.3, 0.3, -0.3)])
 def test_a_shifted_cloud_is_not_blamed_on_the_depth(shift):
     view, xyz, rgb = behind_slats()

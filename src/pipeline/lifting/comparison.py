@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from PIL import Image, ImageDraw
 
+from pipeline.geometry.loose import loose_points
 from pipeline.geometry.poses import unproject
 from pipeline.geometry.rendering import Renderer
 from pipeline.lifting.cloud import Cloud
@@ -107,7 +108,9 @@ class Reference:
 
     @cached_property
     def cloud(self) -> Cloud | None:
-        return None if len(self.scan.faces) else Cloud(self.scan.xyz, self.scan.rgb)
+        """All the points of a cloud, or those that lie beside a mesh's faces."""
+        loose = loose_points(self.scan)
+        return Cloud(self.scan.xyz[loose], self.scan.rgb[loose]) if len(loose) else None
 
     def compare(self, shot: Shot, pose: Array, depth_scale: float = MILLIMETRES) -> Comparison:
         colour, rendered = self.renderer.render(pose, shot.camera)
