@@ -14,17 +14,16 @@ default-resources:
   runtime: 60 * attempt # minutes
 
 set-resources:
-  encode_views:
+  encode_views: &with_a_gpu
     # slurm_partition: gpu
     runtime: 120 * attempt
+  check_machine: *with_a_gpu
+  encode_for_words: *with_a_gpu
+  match_words: *with_a_gpu
+  fit_scores: *with_a_gpu
+  predict: *with_a_gpu
   train:
     # slurm_partition: gpu
     runtime: 720 # any length will do
-  fit_scores:
-    # slurm_partition: gpu
-    runtime: 120 * attempt
-  predict:
-    # slurm_partition: gpu
-    runtime: 120 * attempt
   evaluate:
     mem_mb: 8000 * attempt

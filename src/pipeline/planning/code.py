@@ -19,26 +19,16 @@ from pipeline.store.fingerprints import digest
 from pipeline.wiring import PACKAGE
 
 # These decide where and how fast a result is made, never what it is.
-PLUMBING = (
-    *("store", "settings", "wiring", "planning", "cli", "progress", "errors", "devices", "gpus", "kernel_cache"),
-    *(
-        "stages.running",
-        "stages.shards",
-        "stages.worker",
-        "stages.processes",
-        "ops.readiness",
-        "training.preflight",
-        "training.monitor",
-    ),
-)
+PLUMBING = [
+    *["store", "settings", "wiring", "planning", "cli", "progress", "errors", "devices", "gpus", "kernel_cache"],
+    *["stages.running", "stages.shards", "stages.worker", "stages.processes"],
+    *["ops.readiness", "training.preflight", "training.monitor"],
+]
 # These count only for a stage whose settings or files pick them, or an entry of theirs.
-CHOSEN = (
-    "datasets.readers",
-    "datasets.scans.readers",
-    "datasets.captures.layouts",
-    "lifting.catalogue",
-    "training.stopping",
-)
+CHOSEN = [
+    *["datasets.readers", "datasets.scans.readers", "datasets.captures.layouts"],
+    *["lifting.catalogue", "training.stopping"],
+]
 LEFT_OUT = tuple(f"pipeline.{name}." for name in PLUMBING + CHOSEN)
 SOURCE_SUFFIXES = ".py", ".html", ".js", ".txt", ".csv", ".yaml"
 
