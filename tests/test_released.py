@@ -16,6 +16,7 @@ from pipeline.devices import choose_backend
 from pipeline.inference.card import read_card
 from pipeline.lifting.images import open_image
 from pipeline.models.segmentor import Segmentor
+from pipeline.planning.planner import Planner
 from pipeline.records.labels import Truth
 from pipeline.records.scans import Blocks, Normals, Points, Scan
 from pipeline.records.views import Links, PatchMaps
@@ -157,3 +158,21 @@ def test_the_config_still_means_what_the_runs_recorded(released):
         assert experiment.encoder.name == recorded["encoder"]["name"]
         assert experiment.training.steps == recorded["training"]["steps"]
         assert experiment.voting.turns == recorded["voting"]["turns"]
+
+
+@each_model
+def test_a_run_on_record_is_planned_again_with_its_own_model(released, name, monkeypatch):
+    monkeypatch.chdir(released)
+    record = runs_on_record(released)[name]
+    shutil.copytree(released / "models" / name, released / "cache" / record["model"])
+    planner = Planner(read_config_files([released / "config.yaml", released / "experiments.yaml"]))
+    planner.report(f"run-{record['id']}")
+    assert "train" not in planner.due
+    grouping = planner.planned(*planner.due["predict"]).settings["grouping"]
+    assert grouping == record["settings"]["grouping"] | {"method": "components" if "gacnet" in name else "offsets"}
+
+
+def test_a_result_is_copied_aside_before_anything_is_written_beside_it(released):
+    before = {path.name: path.read_bytes() for path in (released / "result").iterdir()}
+    query(released / "result", "a table")
+    assert {path.name: path.read_bytes() for path in (released / "result/earlier-result").iterdir()} == before

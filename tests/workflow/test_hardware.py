@@ -28,3 +28,8 @@ def test_a_gpu_that_cannot_be_used_stops_the_run_before_any_preparation(project)
 
     configure(project, compute={"device": "cpu"}, experiment={"normals": {"neighbours": 9}})
     assert "check_machine" not in project.due(TARGET)
+
+
+def test_snakemake_needs_no_home_to_write_to(project):
+    project.environment["XDG_CACHE_HOME"] = project.environment["HOME"] = "/proc/read-only"
+    assert project.due(TARGET) == set()

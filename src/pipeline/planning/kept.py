@@ -18,7 +18,7 @@ from pipeline.store.published import RESULTS
 from pipeline.store.runs import find_run
 
 SHAPE_THE_INPUT = "sampling", "normals", "views", "encoder", "projection", "blocks", "model", *AFTER_TRAINING
-FREE_IN_FINE_TUNING = {"voxel_size", "drop_path", "dropout", "attention", "block_points", "window_capacity"}
+FREE_IN_FINE_TUNING = {"voxel_size", "drop_path", "dropout", "attention", "block_points", "window_capacity", "method"}
 
 
 @dataclass(frozen=True)
@@ -32,21 +32,25 @@ class KeptModel:
     def at(place: str, cache: Path) -> "KeptModel":
         """`place` is a model's folder, or the id of a run on record."""
         folder = Path(place).expanduser()
-        of_run = {}
+        of_run: dict[str, Any] = {}
         if not folder.exists() and (run := find_run(place)):
             folder = cache / run.model
             of_run = {name: section for name, section in run.settings.items() if name in AFTER_TRAINING}
         card = read_card(folder, "Train that model first, or name another folder or run.")
         with_defaults = plain(card.experiment)
-        sections = {name: with_defaults[name] for name in card.settings}
-        return KeptModel(folder, sections | of_run, card.labels.names, cache)
+        sections = {name: with_defaults[name] for name in card.settings} | of_run
+        sections["grouping"] = sections.get("grouping", {}) | {"method": card.experiment.instance_method}
+        return KeptModel(folder, sections, card.labels.names, cache)
 
     def require_same_network(self, experiment: Experiment) -> None:
-        now, free = plain(experiment), set() if experiment.trained else FREE_IN_FINE_TUNING
+        now = plain(experiment)
+        free = set() if experiment.trained else FREE_IN_FINE_TUNING
+        shaping = {section: self.settings.get(section, {}) for section in ("model", "encoder")}
+        shaping["grouping"] = {"method": self.settings["grouping"]["method"]}
         changed = [
             f"{section}.{key} (it has {value})"
-            for section in ("model", "encoder")
-            for key, value in self.settings.get(section, {}).items()
+            for section, values in shaping.items()
+            for key, value in values.items()
             if key not in free and now[section].get(key) != value
         ]
         if changed:

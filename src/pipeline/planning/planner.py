@@ -16,7 +16,7 @@ from pipeline.lifting.catalogue import encoder_named
 from pipeline.planning.code import code_digest, commit, snapshot_name
 from pipeline.planning.graph import Flags, Graph
 from pipeline.planning.jobs import Item, Job, plain, plan_of, read_job
-from pipeline.planning.kept import inherited_settings, restore_model
+from pipeline.planning.kept import KeptModel, inherited_settings, restore_model
 from pipeline.planning.run import Run
 from pipeline.planning.source import Source
 from pipeline.settings.config import load_config
@@ -104,8 +104,11 @@ class Planner:
         if record is None:
             return self._graph(name, self.config.experiment(name, start=inherited_settings(self.config, name)))
         one_of(record.settings["dataset"], self.config.datasets, f"The dataset of run {record.id}")
-        trained = record.id if record.settings["model"]["name"] != "words" else None
-        return self._graph(name, experiment_from(record.settings | {"trained": trained, "start_from": None}, name))
+        settings = record.settings
+        if settings["model"]["name"] != "words":  # which has no weights, and is simply matched again
+            grouping = KeptModel.at(record.id, self.cache).settings["grouping"]
+            settings = settings | {"trained": record.id, "start_from": None, "grouping": grouping}
+        return self._graph(name, experiment_from(settings, name))
 
     def _graph(self, name: str, experiment: Experiment) -> Graph:
         return Graph(Run(name, experiment, self._source(experiment.dataset), self.config), self._inventory, self.flags)

@@ -13,6 +13,7 @@ from pipeline.store.files import write_json
 WHOLE_BYTES = 64 << 20  # frames larger than this in all count by sampled blocks
 BLOCK_BYTES = 16 << 10
 BLOCKS = 64
+CAMERA_FILES = "*.txt", "*.json", "cameras.bin", "images.bin"  # these always count whole, as one number may change
 
 
 def digest(value: Any) -> str:
@@ -62,7 +63,7 @@ def _content_digest(paths: Sequence[Path], sampled: bool) -> str:
     for path, size in files:
         content.update(f"{path.name} {size} ".encode(errors="surrogateescape"))
         with path.open("rb") as file:
-            if not sampled or total <= WHOLE_BYTES or path.suffix in (".txt", ".json"):
+            if not sampled or total <= WHOLE_BYTES or any(map(path.match, CAMERA_FILES)):
                 content.update(hashlib.file_digest(file, "sha256").digest())
                 continue
             blocks = max(1, BLOCKS * size // total)

@@ -55,17 +55,17 @@ class OwnedFiles:
         with self._lock:
             self._finish_replacing()
             self._adopt_unreceipted()
-            with atomically(self._pending) as draft:
-                draft.mkdir()
-                yield draft
-                written = {name: _checksum(draft / name) for name in _files_in(draft)}
-                self._require_unchanged(written, and_the_rest)
-                earlier = Receipt() if and_the_rest else self.receipt()
-                _write_receipt(draft / self._receipt_file.name, Receipt(earlier.files | written, made_by))
             try:
+                with atomically(self._ready) as draft:
+                    draft.mkdir()
+                    yield draft
+                    written = {name: _checksum(draft / name) for name in _files_in(draft)}
+                    self._require_unchanged(written, and_the_rest)
+                    earlier = Receipt() if and_the_rest else self.receipt()
+                    _write_receipt(draft / self._receipt_file.name, Receipt(earlier.files | written, made_by))
                 self._finish_replacing()
             finally:
-                self._finish_replacing()  # if Ctrl-C came in between
+                self._finish_replacing()  # after Ctrl-C, a result that was ready is moved in, and a draft is dropped
 
     def _require_unchanged(self, names: Iterable[str], and_the_rest: bool) -> None:
         ours = self.receipt().files
@@ -78,17 +78,17 @@ class OwnedFiles:
 
     def _finish_replacing(self) -> None:
         """All old files go before any new one comes, so the two never mix. After a kill, the next command goes on."""
-        new_receipt = self._pending / self._receipt_file.name
+        new_receipt = self._ready / self._receipt_file.name
         if new_receipt.is_file():
             old, new = self.receipt().files, read_receipt(new_receipt).files
-            waiting = [name for name in new if (self._pending / name).exists()]
+            waiting = [name for name in new if (self._ready / name).exists()]
             for name in old:
                 if (name in waiting or name not in new) and self._is_unchanged(name, old):
                     (self.folder / name).unlink()
             for name in waiting:
                 if not os.path.lexists(self.folder / name):
                     (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-                    (self._pending / name).replace(self.folder / name)
+                    (self._ready / name).replace(self.folder / name)
             new_receipt.replace(self._receipt_file)
         if self._pending.exists():
             remove(self._pending)
@@ -118,6 +118,11 @@ class OwnedFiles:
     @property
     def _pending(self) -> Path:
         return self.folder / f".{self.owner}.pending"
+
+    @property
+    def _ready(self) -> Path:
+        """It exists only once all the new files are written."""
+        return self._pending / "ready"
 
     @property
     def _lock(self) -> FileLock:
