@@ -39,7 +39,7 @@ OPEN_CLIP_NAME = re.compile(r"hf-hub:(?P<model>\w[\w.-]*/\w[\w.-]*)" + _REVISION
 class EncoderSpec:
     family: Literal["clip", "timm"]  # run by open_clip, or by timm
     model: str  # `owner/name` on huggingface.co, or just the name if the owner is timm
-    size: tuple[int, int] | None = None  # width and height that every image is stretched to; None for the trained size
+    size: tuple[int, int] | None = None  # width and height that every image is resized to; None for the trained size
     revision: str = ""  # by default the pinned commit, or `main` for a model that has none
 
     def __post_init__(self) -> None:

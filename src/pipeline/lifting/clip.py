@@ -24,7 +24,7 @@ from pipeline.lifting.hub import published_json
 
 REMEDY = "Name an image-text model in open_clip's format, or upgrade open_clip_torch if the model is newer than it."
 QUICK_GELU_SLOPE = 1.702
-RESIZABLE_TRUNKS = ("vit_", "eva")  # timm's transformers that can stretch their position embeddings to each image
+RESIZABLE_TRUNKS = ("vit_", "eva")  # timm's transformers that can resize their position embeddings to each image
 
 
 class ImageTower:
@@ -86,7 +86,7 @@ def _replace_quick_gelu(mlp: Any) -> None:
 
 
 def _embed_at_any_size(tower: VisionTransformer, images: Tensor) -> Tensor:
-    """The tower's own first step, with the position embeddings stretched to the images' grid of patches."""
+    """The tower's own first step, with the position embeddings resized to the images' grid of patches."""
     patches = tower.conv1(images)
     trained = tower.positional_embedding[1:].T.unflatten(1, tower.grid_size)
     positions = F.interpolate(trained[None].float(), patches.shape[2:], mode="bicubic").to(patches.dtype)
