@@ -4,7 +4,9 @@ import shutil
 import zipfile
 from dataclasses import replace
 
+import open3d
 import pytest
+import trimesh
 from support.files import write, write_frames, write_ply
 from support.rooms import Y_UP, generated_room
 
@@ -42,6 +44,13 @@ def test_the_page_and_the_features_name_no_folder(first):
     with zipfile.ZipFile(result.folder / "features.zip") as features:
         texts = features.read("zarr.json").decode(), (result.folder / "report.html").read_text()
     assert all("room.ply is not z-up" in text and "secret" not in text for text in texts)
+
+
+def test_geometry_in_memory_gets_the_labels_of_its_file(first, tmp_path, monkeypatch):
+    monkeypatch.setattr("pipeline.lifting.virtual.MAX_VIEWS", 2)
+    scan, result = first
+    for cloud in open3d.io.read_point_cloud(str(scan)), trimesh.load(scan):
+        assert (segment(cloud, labels="wall,floor", out=tmp_path).label == result.label).mean() > 0.99
 
 
 def test_only_absolute_paths_are_cut():

@@ -4,9 +4,10 @@ from support.files import image_file, write, write_frames, write_ply
 from support.scan_files import QUARTERS, SQUARE_OBJ, Gltf, write_las, write_pcd
 from support.trees import reader
 
-from pipeline.datasets.readers import recognise_format
+from pipeline.datasets.readers import open_dataset, recognise_format
 from pipeline.datasets.scans.ply import read_ply
 from pipeline.errors import InputError
+from pipeline.settings.datasets import DatasetSettings
 
 XYZ = np.float32([[0, 0, 0], [1, 0, 0], [1, 0, 0], [0, 1, 0], [5, 5, 5]])  # a repeated and an unused vertex
 RGB = np.uint8([[255, 0, 0], [0, 255, 0], [0, 0, 255], [9, 9, 9], [1, 2, 3]])
@@ -170,3 +171,13 @@ def test_a_scene_lists_the_companions_that_exist_and_its_textures_are_not_frames
     assert listed("c") == ["c.ply", "a/wood.png"]
     write(folder / "damaged.ply", "pl")
     assert listed("damaged") == ["damaged.ply"]
+
+
+def test_stray_points_are_left_out_of_a_scan_and_of_its_truth_alike(tmp_path, room):
+    xyz = np.insert(room.scan.xyz, 7, np.random.default_rng(0).normal(0, 1000, (20, 3)), 0)
+    write(tmp_path / "classes.txt", "low\nhigh\n")
+    write_ply(tmp_path / "train/a.ply", xyz, label=np.int32(xyz[:, 2] > 1))
+    dataset = open_dataset(DatasetSettings("folder", str(tmp_path)))
+    scan = dataset.scan("a")
+    truth = dataset.truth("a", dataset.label_set("classes"), len(scan.xyz))
+    assert len(scan.xyz) == len(room.scan.xyz) and (truth.label == (scan.xyz[:, 2] > 1)).all()

@@ -97,7 +97,7 @@ def test_a_slip_names_itself(changes, message):
 
 
 def test_every_setting_is_documented():
-    page = (ROOT / "docs/configuration.md").read_text()
+    page = "".join((ROOT / f"docs/{name}.md").read_text() for name in ("configuration", "words"))
     names = {
         field.name
         for kind in (*Section.__subclasses__(), *BACKBONES.values())

@@ -4,6 +4,7 @@ A job runs the code that planned it, whatever has been edited since. The package
 environment needs only its dependencies.
 """
 
+import gc
 import json
 import os
 import shutil
@@ -52,6 +53,8 @@ def main(package: str, plan: str, log: str) -> int:
     processors = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
     threads = min(int(os.environ.get("OMP_NUM_THREADS", "1")), processors)
     os.environ.update({f"{library}_NUM_THREADS": str(threads) for library in ("OMP", "MKL", "OPENBLAS", "NUMBA")})
+
+    gc.set_threshold(200_000)  # frequent collections slow the import of torch
 
     snapshot = Path(plan).parents[2] / json.loads(Path(plan).read_bytes())["snapshot"]
     if not snapshot.is_file():

@@ -184,7 +184,7 @@ def _check_scan(path: Path, frames: Path | None, settings: SceneSettings, pictur
             with _noting(scene.problems):
                 lists = [each for folder in inputs.file.path.parents[:2] for each in folder.glob("classes.txt")]
                 names = read_list(lists[0], by_position=True) if lists else []
-                scene.class_counts = _counts(stored_truth(inputs.file, len(names) or 1 << 20).label, names)
+                scene.class_counts = _counts(stored_truth(inputs.file, len(names) or 1 << 20, kept=None).label, names)
         if inputs.recorded is not None:
             _check_frames(scene, inputs.scan(), inputs.recorded, settings.frames, SCAN_VIEWS, pictures)
     return scene

@@ -47,7 +47,7 @@ class Inputs:
         return self.upright
 
     def truth(self, labels: LabelSet, vertices: int) -> Truth:
-        return stored_truth(self.file, len(labels.names))
+        return stored_truth(self.file, len(labels.names), self.upright.finite)
 
     def frames(self) -> list[Frame] | None:
         return self.recorded

@@ -8,7 +8,7 @@ from pipeline.datasets.captures.base import Capture
 from pipeline.datasets.captures.layouts import LAYOUTS, find_capture
 from pipeline.datasets.formats.text import fold, read_list
 from pipeline.datasets.scans.readers import READERS, format_of, parser_of, read_scan_file
-from pipeline.datasets.scans.tidying import tidied
+from pipeline.datasets.scans.tidying import kept_vertices, tidied
 from pipeline.datasets.split_folders import SPLITS, SplitFolder, companions_of, holds_only_companions, list_split
 from pipeline.datasets.stored_labels import LABEL_PROPERTIES, stored_truth
 from pipeline.errors import InputError
@@ -67,7 +67,10 @@ class Reader(Dataset):
                 f"{path} has no labels, since its format cannot hold any. Save it as PLY, PCD, LAS or CSV with a "
                 "`label` for each vertex, or move it to test/ to have it predicted."
             )
-        return stored_truth(read_scan_file(path), len(labels.names))
+        file = read_scan_file(path)
+        is_whole = vertices == len(file.xyz)
+        kept = None if is_whole else kept_vertices(file, self.settings.of_scene(scene).scan)
+        return stored_truth(file, len(labels.names), kept)
 
     def frames(self, scene: str) -> list[Frame]:
         capture = self._capture(scene)

@@ -13,8 +13,8 @@ INSTANCE_PROPERTIES = ("instance", "scalar_instance")
 LARGEST_NUMBER = 2**32
 
 
-def stored_truth(file: ScanFile, classes: int) -> Truth:
-    """For the finite vertices."""
+def stored_truth(file: ScanFile, classes: int, kept: Array | None) -> Truth:
+    """For the vertices that the scan has `kept`, or else for all."""
     label = _whole_numbers(file, LABEL_PROPERTIES)
     if label is None:
         raise InputError(
@@ -32,8 +32,8 @@ def stored_truth(file: ScanFile, classes: int) -> Truth:
     if instance is not None:  # users may number each class's objects from 1
         member = (instance > 0) & (label != NO_LABEL)
         numbered[member] = np.unique(instance[member] * classes + label[member], return_inverse=True)[1] + 1
-    finite = file.finite
-    return Truth(label[finite].astype(np.int32), numbered[finite])
+    rows = slice(None) if kept is None else kept
+    return Truth(label[rows].astype(np.int32), numbered[rows])
 
 
 def _whole_numbers(file: ScanFile, names: tuple[str, ...]) -> Array | None:

@@ -8,8 +8,9 @@ from scipy import sparse
 from pipeline.geometry.graphs import near_pairs
 from pipeline.geometry.superpoints import find_superpoints
 from pipeline.inference.scene import Scene
-from pipeline.inference.voting import RANKS, best_ranks
+from pipeline.inference.voting import best_ranks
 from pipeline.instances.base import Votes
+from pipeline.records.predictions import RANKS
 
 REACH = 3  # voxels between neighbours
 

@@ -13,11 +13,10 @@ from pipeline.inference.turns import turned_copies
 from pipeline.instances.base import ForwardPass, InstanceDecoder, Voters, Votes
 from pipeline.models.base import Output
 from pipeline.records import Array
+from pipeline.records.predictions import RANKS
 from pipeline.records.samples import Sample
 from pipeline.records.scans import Blocks
 from pipeline.settings.models import BackboneInputs
-
-RANKS = 3  # classes that are kept for each point
 
 Network = Callable[[Sequence[Sample]], Output]
 

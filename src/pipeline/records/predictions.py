@@ -7,6 +7,8 @@ import numpy as np
 from pipeline.records import Array
 from pipeline.records.labels import NO_LABEL
 
+RANKS = 3  # labels that are kept for each point, best first
+
 
 @dataclass(frozen=True)
 class Prediction:

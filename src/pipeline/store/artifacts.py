@@ -31,7 +31,7 @@ COMPRESSED = {
     "faces",
     "count",
 }
-RANKS = ("label", "label_2", "label_3")
+RANK_COLUMNS = ("label", "label_2", "label_3")
 
 
 def save(path: Path, record: Any, notes: Notes) -> None:
@@ -93,7 +93,7 @@ def load_views(path: Path) -> list[View]:
 def _prediction_columns(prediction: Prediction) -> dict[str, Array]:
     """One row per point. An object's label and score repeat over its points, which Parquet stores for nothing."""
     return {
-        **dict(zip(RANKS, prediction.ranked.T, strict=True)),
+        **dict(zip(RANK_COLUMNS, prediction.ranked.T, strict=True)),
         "confidence": prediction.confidence,
         "instance": prediction.instance,
         "instance_label": np.append(np.int32(NO_LABEL), prediction.object_label)[prediction.instance],
@@ -107,5 +107,5 @@ def load_prediction(path: Path) -> Prediction:
     instance = columns["instance"]
     label, score = np.full(instance.max() + 1, NO_LABEL, np.int32), np.zeros(instance.max() + 1, np.float32)
     label[instance], score[instance] = columns["instance_label"], columns["instance_score"]
-    ranked = np.stack([columns[rank] for rank in RANKS], 1)
+    ranked = np.stack([columns[rank] for rank in RANK_COLUMNS], 1)
     return Prediction(ranked, columns["confidence"], instance, label[1:], score[1:])

@@ -15,10 +15,10 @@ from pipeline.geometry.graphs import connected
 from pipeline.lifting.text import TextEncoder
 from pipeline.records import Array
 from pipeline.records.labels import NO_LABEL
+from pipeline.records.predictions import RANKS
 from pipeline.records.regions import Regions
 from pipeline.settings.words import WordsSettings
 
-RANKS = 3  # labels that a region gets, best first
 CLIP_LOGIT_SCALE = 100.0
 SYNONYM_COSINE = 0.5  # about the everyday words' mean, from which an everyday word is no rival
 MAX_LEAD = 4.0  # logits that one point can add to its object's evidence
