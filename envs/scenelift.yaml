@@ -8,6 +8,7 @@ dependencies:
   - pip:
       - av>=14
       - filelock>=3.13
+      - h5py>=3.11
       - huggingface_hub>=0.30
       - jinja2>=3.1
       - lz4>=4.3

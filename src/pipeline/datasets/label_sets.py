@@ -1,11 +1,14 @@
-"""The benchmarks' own class lists and splits, which ship with the package."""
+"""Class lists: a user's own, and the benchmarks', which ship with the package beside their splits."""
 
 import csv
 from importlib.resources import files
+from pathlib import Path
 
+from pipeline.datasets.formats.text import fold, read_list
+from pipeline.errors import InputError
 from pipeline.records.labels import LabelSet
 
-TABLES = {
+TABLES = {  # of the benchmarks that have a file format for predictions
     "scannet": "scannet20_classes.csv",
     "scannet200": "scannet200_classes.csv",
     "scannetpp": "scannetpp100_classes.csv",
@@ -17,8 +20,20 @@ def packaged_lines(name: str) -> list[str]:
     return (files("pipeline.datasets") / "tables" / name).read_text("utf-8").splitlines()
 
 
+def packaged_table(name: str) -> list[dict[str, str]]:
+    return list(csv.DictReader(packaged_lines(name)))
+
+
+def listed_labels(name: str, path: Path) -> LabelSet:
+    """From a file with one class to a line."""
+    names = read_list(path, by_position=True)
+    if not names or len(set(map(fold, names))) < len(names):
+        raise InputError(f"{path} must name each class once, one to a line.")
+    return LabelSet(name, names, list(range(len(names))))
+
+
 def benchmark_labels(benchmark: str) -> LabelSet:
-    rows = list(csv.DictReader(packaged_lines(TABLES[benchmark])))
+    rows = packaged_table(TABLES[benchmark])
     first_id = 1 if benchmark == "s3dis" else 0  # or its ceilings would vanish from class * 1000 + instance
     return LabelSet(
         name=benchmark,
