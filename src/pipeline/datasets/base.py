@@ -35,6 +35,7 @@ class Dataset(ABC):
     label_sets: ClassVar[tuple[str, ...]]  # the first is the default
     has_photos: ClassVar[bool] = False  # whether a scene without frames hints at an incomplete download
     has_own_scans: ClassVar[bool] = False  # users' scans, which come in any unit, attitude, density and size
+    scan_reads_frames: ClassVar[bool] = False  # whether a scene's frames, and their settings, shape its scan
 
     def __init__(self, settings: DatasetSettings) -> None:
         self.settings = settings

@@ -6,7 +6,7 @@ from pathlib import Path
 from pipeline.datasets.base import Dataset, SceneFiles, Split
 from pipeline.datasets.captures.base import Capture
 from pipeline.datasets.captures.layouts import LAYOUTS, find_capture
-from pipeline.datasets.formats.text import fold, read_list
+from pipeline.datasets.label_sets import listed_labels
 from pipeline.datasets.scans.readers import READERS, format_of, parser_of, read_scan_file
 from pipeline.datasets.scans.tidying import kept_vertices, tidied
 from pipeline.datasets.split_folders import SPLITS, SplitFolder, companions_of, holds_only_companions, list_split
@@ -21,13 +21,10 @@ class Reader(Dataset):
     how_to_get = "A folder dataset is classes.txt beside train/ and val/, each with labelled scans."
     label_sets = ("classes",)
     has_own_scans = True
+    scan_reads_frames = True  # they help to set it upright
 
     def label_set(self, name: str) -> LabelSet:
-        path = self.root / "classes.txt"
-        names = read_list(path, by_position=True)
-        if not names or len(set(map(fold, names))) < len(names):
-            raise InputError(f"{path} must name each class once, one to a line.")
-        return LabelSet(name, names, list(range(len(names))))
+        return listed_labels(name, self.root / "classes.txt")
 
     def scene_name(self, entry: str) -> str:
         """A list may give a scan's file name."""

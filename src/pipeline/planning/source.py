@@ -121,5 +121,5 @@ class Source:
 
 
 def parts_behind(dataset: Dataset, part: str) -> list[str]:
-    """The frames of a user's scan help to set it upright."""
-    return [part, "frames"] if part == "scan" and dataset.has_own_scans else [part]
+    """The parts of a scene's raw files that reading `part` depends on."""
+    return [part, "frames"] if part == "scan" and dataset.scan_reads_frames else [part]

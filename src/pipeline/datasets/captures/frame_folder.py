@@ -49,7 +49,7 @@ class Reader(Capture):
 
     @property
     def files(self) -> list[Path]:
-        calibration = (_calibration_file(self.folder, camera) for camera in ("color", "depth"))
+        calibration = (calibration_file(self.folder, camera) for camera in ("color", "depth"))
         return self.parts + sorted(set(filter(None, calibration)))
 
     def frames(self) -> list[Frame]:
@@ -57,7 +57,7 @@ class Reader(Capture):
 
 
 @dataclass(frozen=True)
-class _Calibration:
+class Calibration:
     color: Array
     depth: Array
     units_per_metre: float = MILLIMETRES
@@ -67,7 +67,7 @@ def read_frame_folder(folder: Path) -> list[Frame]:
     """A frame that lacks its pose or depth counts as lost."""
     files = _files_by_frame(folder)
     require_frame_count(len(files), folder)
-    calibration = _read_calibration(folder)
+    calibration = read_calibration(folder)
     frames = []
     for number, paths in sorted(files.items()):
         pose = read_matrix(paths["pose"]) if set(PARTS) <= set(paths) else np.full((4, 4), np.nan)
@@ -85,30 +85,30 @@ def _files_by_frame(folder: Path) -> dict[int, dict[str, Path]]:
     return files
 
 
-def _calibration_file(folder: Path, camera: str) -> Path | None:
+def calibration_file(folder: Path, camera: str) -> Path | None:
     return next((path for name in CALIBRATION_FILES if (path := folder / name.format(camera)).is_file()), None)
 
 
-def _read_calibration(folder: Path) -> _Calibration:
-    color = _calibration_file(folder, "color")
-    depth = _calibration_file(folder, "depth")
+def read_calibration(folder: Path) -> Calibration:
+    color = calibration_file(folder, "color")
+    depth = calibration_file(folder, "depth")
     if color is None or depth is None:
         raise InputError(f"{folder} has frames but no intrinsics. Add intrinsic_color.txt and intrinsic_depth.txt.")
     if color.name == "_info.txt":
         return _read_info(color)
-    return _Calibration(read_matrix(color, (3, 4)), read_matrix(depth, (3, 4)))
+    return Calibration(read_matrix(color, (3, 4)), read_matrix(depth, (3, 4)))
 
 
-def _read_info(path: Path) -> _Calibration:
+def _read_info(path: Path) -> Calibration:
     """The header of a .sens file, as ScanNet's C++ exporter prints it."""
     with reading(path):
         info = dict(re.findall(r"(\w+) *= *(.*)", read_text(path)))
         color = np.array(info["m_calibrationColorIntrinsic"].split(), float).reshape(4, 4)
         depth = np.array(info["m_calibrationDepthIntrinsic"].split(), float).reshape(4, 4)
-        return _Calibration(color, depth, float(info["m_depthShift"]))
+        return Calibration(color, depth, float(info["m_depthShift"]))
 
 
-def _read_frame(name: str, pose: Array, paths: dict[str, Path], calibration: _Calibration) -> View:
+def _read_frame(name: str, pose: Array, paths: dict[str, Path], calibration: Calibration) -> View:
     image, size = read_photo(_confined(paths["color"], paths["pose"]))
     depth = read_depth_image(_confined(paths["depth"], paths["pose"]), calibration.units_per_metre)
     color_camera = camera_from(calibration.color, size, paths["color"])

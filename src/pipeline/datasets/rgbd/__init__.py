@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.datasets.base import SceneFiles
-from pipeline.datasets.captures.frame_folder import _Calibration, _calibration_file, _read_calibration
+from pipeline.datasets.captures.frame_folder import Calibration, calibration_file, read_calibration
 from pipeline.datasets.formats.calibration import camera_from
 from pipeline.datasets.formats.frame_images import read_depth_image, read_photo
 from pipeline.datasets.formats.paths import named_file
@@ -96,12 +96,12 @@ class Reader(FrameDataset):
 
     @cached_property
     def _calibration_files(self) -> list[Path]:
-        found = [_calibration_file(self.root, camera) for camera in ("color", "depth")]
+        found = [calibration_file(self.root, camera) for camera in ("color", "depth")]
         return sorted(set(filter(None, found)))
 
     @cached_property
-    def _calibration(self) -> _Calibration:
-        return _read_calibration(self.root)
+    def _calibration(self) -> Calibration:
+        return read_calibration(self.root)
 
     def _path(self, part: str, scene: str) -> Path:
         return self._listing[part].get(scene) or self.root / part / f"{scene}{SUFFIXES[part][0]}"

@@ -34,7 +34,7 @@ class Annotation:
 
 
 class FrameDataset(Dataset):
-    has_own_scans = True  # frames come in any attitude and density, and the scan depends on how they are read
+    scan_reads_frames = True
 
     @abstractmethod
     def view(self, scene: str) -> View:
