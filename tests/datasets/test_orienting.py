@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
-from support.places import as_cloud, attic, box, file_of, furnished, hall, house, joined, scan_of, tabletop
+from support.places import as_cloud, attic, box, file_of, furnished, hall, house, joined, scan_of, stairwell, tabletop
 from support.rooms import Y_UP
 
 from pipeline.datasets.scans.readers import read_scan_file
 from pipeline.datasets.scans.tidying import tidied
 from pipeline.datasets.synthetic.rooms import walk_through
 from pipeline.errors import InputError
-from pipeline.geometry.poses import unproject
-from pipeline.records.views import Camera, Frame
+from pipeline.geometry.poses import look_at, unproject
+from pipeline.records.views import Camera, Frame, Photo
 from pipeline.settings.datasets import ScanSettings
 
 AUTO = ScanSettings()
@@ -38,6 +38,7 @@ PLAUSIBLE = {
     "a short hall": lambda: hall(14, 10, 7),
     "an empty sports hall": lambda: box((0, 0, 0), (44, 24, 8)),
     "a tall closet": lambda: joined(box((0, 0, 0), (1.4, 2, 3.4)), box((0, 0, 0), (0.5, 0.6, 0.85))),
+    "a stairwell": stairwell,
     "an attic": attic,
     "a tabletop": tabletop,
     "a tabletop at its height": lambda: scan_of(tabletop().xyz + np.array([0, 0, 0.75])),
@@ -128,6 +129,25 @@ def test_sideways_frames_leave_a_room_upright(caplog):
     room = furnished()
     frames = [as_frame(sideways(frame.load())) for frame in walk_through(room, 48)[:4]]
     assert np.array_equal(tidied(file_of(room), AUTO, frames).xyz, room.xyz) and not caplog.text
+
+
+def test_photos_with_wrong_poses_leave_an_empty_room_upright():
+    empty = box((0, 0, 0), (6, 5, 2.5))
+    upside_down = look_at(np.array([1, 1, 1.5]), np.array([4, 4, 1.5])) * (1, -1, -1, 1)
+    frames = [Frame("0", upside_down, lambda: Photo(Camera(1.0, 1.0, 0.0, 0.0, 1, 1), b""))]
+    assert np.array_equal(tidied(file_of(empty), AUTO, frames).xyz, empty.xyz)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("spread", [(0, 0, 0), (9, 0, 0), (3, 0, 2), (90, 90, 0), (1, 1, 1), (1e6, 1, 1e-6)])
+def test_a_shapeless_cloud_is_stopped_or_maps_back_to_its_file(spread):
+    xyz = np.random.default_rng(0).random((600, 3)) * spread
+    try:
+        scan = tidied(file_of(scan_of(xyz), xyz), AUTO)
+    except InputError as error:
+        assert "--up" in str(error) or "--units" in str(error)
+    else:
+        assert np.allclose(scan.xyz @ scan.axes.T + scan.origin, xyz, atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -71,6 +71,16 @@ def hall(length, width, height):
     return joined(box((0, 0, 0), (length, width, height)), *tables)
 
 
+def stairwell():
+    """Two flights and two landings."""
+    first = (
+        box((0, 1.5 + 0.28 * step, 0.167 * step), (1.2, 1.78 + 0.28 * step, 0.167 * (step + 1))) for step in range(9)
+    )
+    first = joined(*first, box((0, 4, 1.35), (2.6, 5.5, 1.5)))
+    second = scan_of(first.xyz * (-1, -1, 1) + (2.6, 5.5, 1.5), first.faces)
+    return joined(box((0, 0, 0), (2.6, 5.5, 5.2)), first, second)
+
+
 def tabletop():
     things = box((-0.2, -0.1, 0), (0, 0.05, 0.2)), box((0.1, 0.1, 0), (0.3, 0.2, 0.08))
     return as_cloud(joined(ground(1.1), *things), 0.015)

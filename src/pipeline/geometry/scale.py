@@ -6,39 +6,45 @@ from pipeline.geometry.layout import FURNITURE, WORKTOPS, Layout
 from pipeline.records import Array
 
 # In metres.
-TALLEST = 15.0  # past these, one storey is not taken to be indoors
-LONGEST = 400.0
+TALLEST = 15.0  # one storey, indoors
 TALLEST_HOUSE = 45.0
-TABLE_AREA = 1.0  # square metres
+LONGEST = 400.0
 ROOM_HEIGHTS = 1.3, 4.3  # of an ordinary room, scanned to its ceiling or only in part
 HALL_HEIGHT = 5.5
 EMPTY_HALL_HEIGHT = 6.5
 STAIRWELL_WIDTH = 4.0
 MINIATURE_HEIGHT = 1.0
 MINIATURE_LENGTH = 2.6
-HIGH_TOPS = 1.3, 4.8  # where upper floors lie; or seats and counters, if the unit is too small
+MINIATURE_CORNER = 1.9  # a longer scan with only two low walls may be a real room's corner
+HIGH_TOPS = 1.3, 4.8  # where upper floors lie; or seats and counters, if the unit is smaller than a metre
+TABLE_AREA = 1.0  # square metres
 
-# Shares of the surface.
+# In heights of the scan.
+ROOM_BREADTH = 1.1  # at least; a cube is more likely an object
+HALL_LENGTH = 3.0  # at least
+FURNITURE_REACH = 0.6  # above which there are only walls and lamps
+TOP_HEIGHTS = np.linspace(0.1, FURNITURE_REACH, 26)  # between which tops are looked for
+
+# In shares of the surface.
 LEAST_FLOOR = 0.01
-TABLE_FLOOR = 0.3  # a tabletop is mostly its table, and a room is mostly not its floor
-MOSTLY_LEVEL = 0.5
 LEAST_TOPS = 0.012
 LEAST_FURNITURE = 0.02
 LEAST_CEILING = 0.08
+TABLE_FLOOR = 0.3  # a tabletop is mostly its table, and a room is mostly not its floor
+MOSTLY_LEVEL = 0.5
 
-# Shares of the floor plan that an upper floor covers.
-WHOLE_SLAB = 0.6
+# In shares of the floor plan, or of one of its sides.
+WHOLE_SLAB = 0.6  # covered by an upper floor
 PARTIAL_SLAB = 0.3
+WALL_LENGTH = 0.6
+WALL_DEPTH = 0.15  # from the edge
 
-FURNISHED = 0.07  # the same, under what may be an upper floor
-LOW_TOPS = 0.2  # of the level surface in FURNITURE and HIGH_TOPS together, which is enough to show metres
-ROOM_BREADTH = 1.1  # times its height, at least; a cube is more likely an object
-HALL_LENGTH = 3.0  # times its height, at least
-WALL_LENGTH = 0.6  # of a side of the floor plan, along which a wall must run
-WALL_STEPS = 12
-WALL_DEPTH = 0.15  # of the floor plan, from its edge
+# In shares of the level surface above the floor, that which lies at the heights of furniture.
+FURNISHED_STOREY = 0.07
+FURNISHED_HALL = 0.2
+
+WALL_STEPS = 12  # along a side
 WALL_FACING = 0.85  # a cosine
-FURNITURE_REACH = 0.6  # of the height, above which there are only walls and lamps
 
 
 def size_fault(layout: Layout, is_stated: bool) -> str | None:
@@ -72,7 +78,7 @@ def _hall_fault(layout: Layout, is_stated: bool) -> str | None:
         is_bare = furniture[is_central].sum() * layout.surfels.area < TABLE_AREA
         is_doubtful = is_cramped and is_bare and not is_stated
         return "it is too high for a room and too short for a hall" if is_doubtful else None
-    if _median(layout.height, furniture) < HIGH_TOPS[0] or (_low_tops(layout) > LOW_TOPS and not is_cramped):
+    if _median(layout.height, furniture) < HIGH_TOPS[0] or (_low_tops(layout) > FURNISHED_HALL and not is_cramped):
         return None
     return "its furniture is too high" if layout.span > HALL_HEIGHT or _main_top(layout) > HIGH_TOPS[0] else None
 
@@ -81,7 +87,7 @@ def _has_storeys(layout: Layout) -> bool:
     if layout.span > TALLEST_HOUSE:
         return False
     cover = layout.next_floor[1]
-    return cover > WHOLE_SLAB or (cover > PARTIAL_SLAB and _low_tops(layout) > FURNISHED)
+    return cover > WHOLE_SLAB or (cover > PARTIAL_SLAB and _low_tops(layout) > FURNISHED_STOREY)
 
 
 def _low_tops(layout: Layout) -> float:
@@ -99,7 +105,7 @@ def _furniture(layout: Layout) -> Array:
 def _main_top(layout: Layout, height: float | None = None) -> float:
     """The height of the largest level surface of the furniture, or 0 if there is none or no floor to measure from."""
     height = height or layout.span
-    edges = np.linspace(0.1, FURNITURE_REACH, 26) * height
+    edges = TOP_HEIGHTS * height
     amounts = np.array([layout.tops(low, high) for low, high in zip(edges[:-2], edges[2:], strict=True)])
     storey = layout.share[layout.height < height].sum()
     if layout.floor < LEAST_FLOOR * storey or amounts.max() < LEAST_TOPS * storey:
@@ -115,7 +121,8 @@ def _is_miniature(layout: Layout) -> bool:
         return False
     walls = _walls(layout)
     is_closed = walls >= 3 and layout.ceiling > LEAST_CEILING
-    return is_closed or (walls >= 2 and _furniture(layout).sum() > LEAST_FURNITURE)
+    fewest_walls = 2 if layout.sides.max() < MINIATURE_CORNER else 3
+    return is_closed or (walls >= fewest_walls and _furniture(layout).sum() > LEAST_FURNITURE)
 
 
 def _walls(layout: Layout) -> int:

@@ -38,7 +38,7 @@ def find_strays(scan: Scan) -> Array:
 
     usual = np.median(describe_neighbourhoods(sample, NEIGHBOURS)[1]) if len(sample) >= FEWEST_POINTS else 0.0
     is_loose = unreferenced(scan)
-    outside = np.arange(len(scan.xyz))
+    outside = np.arange(len(scan.xyz), dtype=np.int32)
     while True:
         size = np.ptp(box, axis=0).max()
         outside = outside[_gaps(scan.xyz[outside], box) > MARGIN * size]

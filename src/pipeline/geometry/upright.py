@@ -32,6 +32,7 @@ CLEAR_LEAD = 0.75  # over every other direction, without which the evidence conf
 # Cosines.
 EXACT = np.cos(np.radians(2))
 NEARLY = np.cos(np.radians(4))
+ROUGHLY = np.cos(np.radians(6))
 ALONG = np.cos(np.radians(12))
 DISTINCT = np.cos(np.radians(30))
 ALONG_WALL = np.cos(np.radians(70))
@@ -109,7 +110,7 @@ def _head_start(up: Array, stored: Array, directions: Array, is_square: bool) ->
         return AS_STORED if cosine > 0 else UPSIDE_DOWN
     other = float(up @ (Y_UP if stored[2] else Z_UP))
     points = LEAST_TURN * max(0.0, cosine) + OTHER_CONVENTION * (other > NEARLY)
-    has_level_plane = is_square and np.abs(directions @ stored).max() > NEARLY
+    has_level_plane = is_square and np.abs(directions @ stored).max() > ROUGHLY
     is_square_to_other = abs(other) > EXACT and np.abs(directions @ up).max() > EXACT
     return points + (ONLY_SQUARE_AXIS if is_square_to_other and not has_level_plane else 0.0)
 

@@ -17,6 +17,7 @@ LOW_CLUTTER = 11.0
 TURNED_THINGS = 30.0
 BREADTH = 3.5
 TABLETOP = 5.0
+STAIRS = 6.0  # a stairwell is as narrow and as tall as a room on its side
 TALL_STOREY = -3.5
 LOW_CEILING = -4.0
 
@@ -25,18 +26,23 @@ WHOLE_FLOOR = 0.05
 WHOLE_WALLS = 0.12
 WHOLE_TABLE = 0.3
 WHOLE_OBJECTS = 0.02
+WHOLE_STAIRS = 0.005
 WHOLE_BEARING = 0.01  # so that a pitched roof, seen from its side, counts for little
 
 # In metres.
 TALL_STOREYS = 3.0, 4.5  # from usual to unlikely
 LOWEST_WALLS = 1.3
 LOWEST_OBJECT = 0.03  # a plane with nothing on it may as well be a wall
+FIRST_FLIGHT = 0.25, 1.3
 TABLE_LENGTH = 1.8
 TABLETOP_HEIGHT = 0.6
 
 BROAD = 1.0, 1.4  # a room's shorter side over its height
 UPPER_FLOOR_COVER = 0.3  # of the floor plan
 BEARING_STEP = 15  # degrees
+STAIR_PITCH = 0.45, 0.95  # rise over run
+STAIR_FIT = 0.8  # the share of the variance in height that a plane explains
+TREAD = 0.6  # a normal's cosine with up, as neighbouring steps blur it
 
 
 def uprightness(layout: Layout, is_flat: Array) -> float:
@@ -64,6 +70,7 @@ def uprightness(layout: Layout, is_flat: Array) -> float:
         + TURNED_THINGS * _turned_things(layout, is_flat)
         + BREADTH * has_floor * breadth
         + TABLETOP * has_objects * is_table
+        + STAIRS * _has_stairs(layout)
         + TALL_STOREY * _ramp(height, *TALL_STOREYS)
         + LOW_CEILING * has_objects * np.sqrt(layout.ceiling) * (layout.span < HEADROOM[1])
     )
@@ -76,6 +83,18 @@ def _turned_things(layout: Layout, is_flat: Array) -> float:
     amounts = np.bincount((bearing // BEARING_STEP).astype(int), layout.plumb * is_flat * is_oblique)
     oblique_steps = 180 / BEARING_STEP - 4
     return float(np.sqrt(amounts.clip(0, WHOLE_BEARING) / oblique_steps).sum())
+
+
+def _has_stairs(layout: Layout) -> bool:
+    """Whether, in a scan that is higher than one room, what can be trodden on climbs steadily from the floor."""
+    treads = layout.within(*FIRST_FLIGHT) & (layout.slope > TREAD)
+    if layout.span < TALL_STOREYS[0] or layout.share[treads].sum() < WHOLE_STAIRS:
+        return False
+    height = layout.height[treads] - layout.height[treads].mean()
+    plan = layout.plan[treads] - layout.plan[treads].mean(0)
+    gradient = np.linalg.lstsq(plan, height)[0]
+    is_steady = np.var(plan @ gradient) > STAIR_FIT * np.var(height)
+    return bool(is_steady and STAIR_PITCH[0] < np.linalg.norm(gradient) < STAIR_PITCH[1])
 
 
 def _ramp(value: float, low: float, high: float) -> float:

@@ -34,6 +34,7 @@ FEWEST_IN_FRAME = 50
 class Cameras:
     poses: Array  # (n, 4, 4) camera to world with OpenCV axes, in the surfels' frame
     surfels: Surfels
+    are_checked: bool  # whether depth has shown that they are in the scan's frame
 
     def points_for(self, up: Array) -> float:
         right, down = self.poses[:, :3, :2].mean(0).T @ up
@@ -64,7 +65,9 @@ def fitting_cameras(surfels: Surfels, origin: Array, frames: Sequence[Frame], de
     else:  # photos come in formats that fix their convention, but some name two world frames
         convention = declared
         is_usable = bool(posed) and posed[0].other_world is None
-    return Cameras(np.array([pose_of(frame, convention) for frame in posed]), surfels) if is_usable else None
+    if not is_usable:
+        return None
+    return Cameras(np.array([pose_of(frame, convention) for frame in posed]), surfels, are_checked=bool(views))
 
 
 def _depth_fit(xyz: Array, pose: Array, view: View) -> float:

@@ -42,14 +42,19 @@ def assumed_metres(file: ScanFile, settings: ScanSettings) -> float:
 def orient(file: ScanFile, surfels: Surfels, settings: ScanSettings, cameras: Cameras | None = None) -> Orientation:
     """`surfels` are in the file's unit. Any other unit than metres, and any turn against the format, is logged."""
     promised = file.up or "z"
+    stored = _axis(promised)
     if len(surfels.xyz) < FEWEST_POINTS:
-        up = _axis(promised if settings.up == "auto" else settings.up)
+        up = stored if settings.up == "auto" else _axis(settings.up)
         return Orientation(up, assumed_metres(file, settings))
 
     def judge(scales: list[float]) -> Verdict:
         if settings.up != "auto":
             return Verdict(_axis(settings.up))
-        return find_up(surfels, _axis(promised), scales, cameras.points_for if cameras else None)
+        if cameras and cameras.are_checked:
+            return find_up(surfels, stored, scales, cameras.points_for)
+        alone = find_up(surfels, stored, scales)
+        stays = (alone.up == stored).all()  # poses that may be wrong must not overturn that
+        return alone if stays or not cameras else find_up(surfels, stored, scales, cameras.points_for)
 
     # Heights show the unit and the unit gives heights their meaning, so up is judged again once the unit is known.
     scales = _possible_scales(file, surfels) if settings.units == "auto" else [metres_in(settings.units)]
@@ -63,7 +68,7 @@ def orient(file: ScanFile, surfels: Surfels, settings: ScanSettings, cameras: Ca
             f"It is not clear which way is up in {file.path}: {_named(verdict.up)} and {_named(verdict.rival)} fit "
             f"about equally well. Set {option('scan.up')} to the nearest of x, y, z, -x, -y and -z."
         )
-    if settings.up == "auto" and (verdict.up != _axis(promised)).any():
+    if settings.up == "auto" and (verdict.up != stored).any():
         message = "%s is not %s-up. It is read with %s as up; if that is wrong, set %s."
         log.warning(message, file.path, promised, _named(verdict.up), option("scan.up"))
     return Orientation(verdict.up, metres)
