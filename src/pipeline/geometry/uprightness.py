@@ -70,7 +70,7 @@ def uprightness(layout: Layout, is_flat: Array) -> float:
         + TURNED_THINGS * _turned_things(layout, is_flat)
         + BREADTH * has_floor * breadth
         + TABLETOP * has_objects * is_table
-        + STAIRS * _has_stairs(layout)
+        + STAIRS * has_floor * _has_stairs(layout)
         + TALL_STOREY * _ramp(height, *TALL_STOREYS)
         + LOW_CEILING * has_objects * np.sqrt(layout.ceiling) * (layout.span < HEADROOM[1])
     )
