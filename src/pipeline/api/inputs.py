@@ -10,8 +10,9 @@ import numpy as np
 from pipeline.datasets.captures.layouts import capture_in, find_capture, require_capture
 from pipeline.datasets.scans.base import ScanFile
 from pipeline.datasets.scans.in_memory import scan_file_of
+from pipeline.datasets.scans.orienting import metres_in
 from pipeline.datasets.scans.readers import MESHES_AND_CLOUDS, read_scan_file
-from pipeline.datasets.scans.tidying import metres_in, tidied
+from pipeline.datasets.scans.tidying import tidied
 from pipeline.datasets.stored_labels import stored_truth
 from pipeline.errors import InputError, some
 from pipeline.geometry.fusion import fuse

@@ -10,7 +10,7 @@ import numpy as np
 from pipeline.datasets.base import Dataset
 from pipeline.datasets.rgbd.levelling import contradicting_up, find_up
 from pipeline.datasets.scans.base import ScanFile
-from pipeline.datasets.scans.orienting import assumed_metres
+from pipeline.datasets.scans.orienting import assumed_metres, axis_named
 from pipeline.errors import InputError, option
 from pipeline.geometry.poses import is_rigid, to_opencv, unproject
 from pipeline.lifting.images import open_image, to_millimetres
@@ -101,7 +101,7 @@ class FrameDataset(Dataset):
         named = self.settings.of_scene(scene).scan.up
         pose = self.stored_pose(scene)
         if named != "auto" and (pose is None or is_rigid(pose)):
-            return np.eye(3)["xyz".index(named[-1])] * (-1 if named.startswith("-") else 1)
+            return axis_named(named)
         if pose is None or not is_rigid(pose):
             return rotation @ find_up(view.depth, view.depth_camera)
         up = contradicting_up(view.depth, view.depth_camera, claimed=Z_AXIS @ rotation)

@@ -42,14 +42,14 @@ def assumed_metres(file: ScanFile, settings: ScanSettings) -> float:
 def orient(file: ScanFile, surfels: Surfels, settings: ScanSettings, cameras: Cameras | None = None) -> Orientation:
     """`surfels` are in the file's unit. Any other unit than metres, and any turn against the format, is logged."""
     promised = file.up or "z"
-    stored = _axis(promised)
+    stored = axis_named(promised)
     if len(surfels.xyz) < FEWEST_POINTS:
-        up = stored if settings.up == "auto" else _axis(settings.up)
+        up = stored if settings.up == "auto" else axis_named(settings.up)
         return Orientation(up, assumed_metres(file, settings))
 
     def judge(scales: list[float]) -> Verdict:
         if settings.up != "auto":
-            return Verdict(_axis(settings.up))
+            return Verdict(axis_named(settings.up))
         if cameras and cameras.are_checked:
             return find_up(surfels, stored, scales, cameras.points_for)
         alone = find_up(surfels, stored, scales)
@@ -109,7 +109,7 @@ def _metres_in_a_unit(file: ScanFile, surfels: Surfels, up: Array) -> float:
     return METRES[fitting[0]]
 
 
-def _axis(name: str) -> Array:
+def axis_named(name: str) -> Array:
     """The unit vector of a name such as "-y"."""
     return np.eye(3)["xyz".index(name[-1])] * (-1 if name.startswith("-") else 1) + 0
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.datasets.scans.base import ScanFile
-from pipeline.datasets.scans.orienting import assumed_metres, metres_in, orient
+from pipeline.datasets.scans.orienting import assumed_metres, orient
 from pipeline.errors import InputError
 from pipeline.geometry.backdrops import find_backdrop
 from pipeline.geometry.strays import find_strays
@@ -18,8 +18,6 @@ from pipeline.records import Array
 from pipeline.records.scans import Scan
 from pipeline.records.views import Frame
 from pipeline.settings.datasets import FrameSettings, ScanSettings
-
-__all__ = ["kept_vertices", "metres_in", "tidied"]
 
 log = logging.getLogger(__name__)
 
