@@ -119,8 +119,9 @@ def test_fine_tuning_keeps_the_models_settings_weights_and_known_classes(project
     before, after = (
         load_file(project.folder / f"results/{name}/model/weights.safetensors") for name in ("mine", "tuned")
     )
-    assert torch.allclose(after["stem.weight"], before["stem.weight"], atol=0.005)
-    assert torch.allclose(after["semantic_head.2.weight"][[2, 1]], before["semantic_head.2.weight"][:2], atol=0.005)
+    assert torch.allclose(after["backbone.stem.weight"], before["backbone.stem.weight"], atol=0.005)
+    last = "semantic_head.layers.2.weight"
+    assert torch.allclose(after[last][[2, 1]], before[last][:2], atol=0.005)
     metrics = project.metrics("tuned")
     assert (
         metrics["provenance"]["settings"]["encoder"]["name"] == "mobilenetv3"

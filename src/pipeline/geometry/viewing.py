@@ -62,9 +62,9 @@ def fitting_cameras(surfels: Surfels, origin: Array, frames: Sequence[Frame], de
     if views:
         convention = max((declared, *get_args(Convention)), key=fit)
         is_usable = fit(convention) >= LEAST_FIT
-    else:  # photos come in formats that fix their convention, but some name two world frames
+    else:  # photos come in formats that fix their convention, but some name several world frames
         convention = declared
-        is_usable = bool(posed) and posed[0].other_world is None
+        is_usable = len({frame.reconstruction for frame in posed}) == 1 and posed[0].other_world is None
     if not is_usable:
         return None
     return Cameras(np.array([pose_of(frame, convention) for frame in posed]), surfels, are_checked=bool(views))

@@ -106,4 +106,4 @@ def _copy_model(source: Path, target: Path) -> None:
         with atomically(target) as draft:
             draft.mkdir()
             for name in MODEL_FILES:
-                shutil.copyfile(source / name, draft / name)
+                shutil.copy2(source / name, draft / name)

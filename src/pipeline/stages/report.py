@@ -74,7 +74,7 @@ def _copy_model(source: Path, target: Path, experiment: dict[str, Any]) -> None:
     target.mkdir()
     for name in MODEL_FILES:
         if (source / name).exists():
-            shutil.copyfile(source / name, target / name)
+            shutil.copy2(source / name, target / name)
     card = read_card(source)
     replace(card, settings=card.settings | {name: experiment[name] for name in AFTER_TRAINING}).save(target)
 
