@@ -1,5 +1,6 @@
 """Home-made depth maps (pengsongyou/openscene#73) and phone poses (OpenMask3D/openmask3d#16)."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -30,11 +31,16 @@ POSES = {
 }
 
 
+@pytest.fixture(scope="module")
+def room():
+    scan = generate_room(3, spacing=0.08)[0]
+    return scan, [frame.load() for frame in walk_through(scan, 16)]
+
+
 @pytest.fixture(scope="module", params=["generated", "real"])
 def capture(request):
     if request.param == "generated":
-        scan = generate_room(3, spacing=0.08)[0]
-        return scan, [frame.load() for frame in walk_through(scan, 16)]
+        return request.getfixturevalue("room")
     from pipeline.datasets.scans.ply import read_ply
 
     folder = request.getfixturevalue("real_data") / "kitchen-capture"
@@ -98,9 +104,97 @@ def test_a_declared_depth_unit_gives_millimetres(capture, kind):
 @pytest.mark.parametrize("photos", [False, True])
 def test_a_scan_that_was_turned_without_its_poses_stops_the_run(capture, photos):
     frames = frames_of(capture[1], lambda pose: TURN @ pose, photos=photos)
-    with pytest.raises(MisalignedError, match="moved, turned or scaled without its poses"):
+    with pytest.raises(MisalignedError, match=r"moved.* without its poses"):
         Aligner(capture[0], frames, FrameSettings()).placed()
     assert len(Aligner(capture[0], frames, FrameSettings(min_agreement=0)).placed()) == len(frames)
+
+
+def moving(scan, shift=(0, 0, 0), degrees=0):
+    """A function that turns a pose about the upright through the scan's middle, and shifts it."""
+    motion = np.eye(4)
+    motion[:3, :3] = Rotation.from_euler("z", degrees, degrees=True).as_matrix()
+    middle = np.median(scan.xyz, 0)
+    motion[:3, 3] = middle - motion[:3, :3] @ middle + shift
+    return lambda pose: motion @ pose
+
+
+def shaking(metres):
+    """A function that gives each pose an error of its own."""
+    rng = np.random.default_rng(0)
+
+    def shake(pose):
+        error = np.eye(4)
+        error[:3, :3] = Rotation.from_rotvec(rng.normal(0, metres / 2, 3)).as_matrix()
+        error[:3, 3] = rng.normal(0, metres, 3)
+        return pose @ error
+
+    return shake
+
+
+@pytest.mark.parametrize("kind", ["mesh", "cloud"])
+@pytest.mark.parametrize(("shift", "degrees"), [(0.3, 0), (-1.0, 0), (0, 5), (0, -10), (0.5, 20)])
+def test_a_moved_scan_is_refused_with_the_size_of_its_motion(room, kind, shift, degrees):
+    frames = frames_of(room[1], moving(room[0], (shift, 0, 0), degrees))
+    with pytest.raises(MisalignedError, match="moved without its poses") as raised:
+        Aligner(reference(room[0], kind), frames, FrameSettings()).placed()
+    found = re.search(r"moved by (\S+) m and turned by (\d+) degrees", str(raised.value))
+    assert float(found[1]) == pytest.approx(abs(shift), abs=0.15)
+    assert int(found[2]) == pytest.approx(abs(degrees), abs=1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "factor"), [("frames alone", 1.3), ("frames alone", 0.85), ("mesh", 1.07), ("cloud", 0.94)]
+)
+def test_a_depth_scale_that_is_a_little_wrong_is_named_and_then_works(room, kind, factor):
+    scan = reference(room[0], kind)
+    frames = frames_of(room[1], depth=lambda depth: depth * factor)
+    with pytest.raises(MisalignedError, match="--depth-scale") as raised:
+        Aligner(scan, frames, FrameSettings()).placed()
+    scale = float(re.search(r"hold (\S+) units", str(raised.value))[1])
+    assert scale == pytest.approx(1000 * factor, rel=0.03)
+    assert len(Aligner(scan, frames, FrameSettings(depth_scale=scale)).placed()) == len(frames)
+
+
+@pytest.mark.parametrize("min_agreement", [0, 0.49])
+def test_a_lowered_minimum_accepts_frames_that_a_motion_would_mend(room, min_agreement):
+    frames = frames_of(room[1], moving(room[0], degrees=10))
+    assert len(Aligner(room[0], frames, FrameSettings(min_agreement=min_agreement)).placed()) == len(frames)
+
+
+@pytest.mark.parametrize("kind", ["mesh", "cloud", "frames alone"])
+def test_noisy_poses_pass(room, kind):
+    aligner = Aligner(reference(room[0], kind), frames_of(room[1], shaking(0.05)), FrameSettings())
+    assert len(aligner.placed()) == 16 and aligner.fit < 0.9
+
+
+@pytest.mark.parametrize("kind", ["mesh", "cloud"])
+def test_drift_passes(room, kind):
+    frames = frames_of(room[1], moving(room[0], (0.04, 0.04, 0.04), 1))
+    assert len(Aligner(reference(room[0], kind), frames, FrameSettings()).placed()) == 16
+
+
+def test_a_scan_without_its_furniture_passes_unless_it_is_moved_too(room):
+    scan, views = room
+    above_floor = scan.xyz[:, 2] > 0.05
+    off_walls = ((scan.xyz > scan.xyz.min(0) + 0.1) & (scan.xyz < scan.xyz.max(0) - 0.1))[:, :2].all(1)
+    bare = scan.part(~(above_floor & off_walls))
+    aligner = Aligner(bare, frames_of(views), FrameSettings())
+    assert len(aligner.placed()) == 16 and aligner.fit < 0.9
+    with pytest.raises(MisalignedError, match=r"moved.* without its poses"):
+        Aligner(bare, frames_of(views, moving(scan, degrees=10)), FrameSettings()).placed()
+
+
+def test_a_large_thing_that_was_moved_is_not_taken_for_the_whole_scan():
+    """A view along a floor, of a cupboard and a narrower strip of wall. The cupboard has since been pushed back."""
+    camera = Camera(64.0, 64.0, 31.5, 23.5, 64, 48)
+    below = (np.arange(48)[:, None] - camera.cy) / camera.fy
+    floor = 0.15 / below.clip(min=1e-6)
+    is_cupboard = np.arange(64) < 48
+    metres = np.minimum(floor, np.where(is_cupboard, 2.0, 3.0))
+    xyz = unproject(np.minimum(floor, np.where(is_cupboard, 2.4, 3.0)), camera, np.eye(4)).reshape(-1, 3)
+    view = View("0", np.eye(4), camera, camera, to_jpeg(np.zeros((48, 64, 3), np.uint8)), to_millimetres(metres))
+    aligner = Aligner(Scan(np.float32(xyz), np.zeros(xyz.shape, np.uint8)), frames_of([view]), FrameSettings())
+    assert len(aligner.placed()) == 1 and aligner.fit < 0.7
 
 
 def behind_slats():
@@ -133,7 +227,7 @@ def test_loose_points_beside_faces_are_judged_as_a_cloud():
 def test_a_shifted_cloud_is_not_blamed_on_the_depth(shift):
     view, xyz, rgb = behind_slats()
     cloud = Scan(xyz[::2, ::2].reshape(-1, 3) + np.float32(shift), rgb[::2, ::2].reshape(-1, 3) * 0)
-    with pytest.raises(MisalignedError, match="moved, turned or scaled"):
+    with pytest.raises(MisalignedError, match=r"moved.* without its poses"):
         Aligner(cloud, frames_of([view]), FrameSettings()).placed()
 
 

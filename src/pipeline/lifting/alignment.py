@@ -9,7 +9,14 @@ import numpy as np
 
 from pipeline.errors import InputError, some
 from pipeline.lifting.comparison import Reference
-from pipeline.lifting.diagnosis import SURE_AGREEMENT, fitting_interpretation, likely_cause, what_to_declare
+from pipeline.lifting.correction import clear_correction
+from pipeline.lifting.diagnosis import (
+    SURE_AGREEMENT,
+    fitting_interpretation,
+    likely_cause,
+    what_to_correct,
+    what_to_declare,
+)
 from pipeline.lifting.images import to_millimetres
 from pipeline.lifting.trial import Interpretation, Trial
 from pipeline.records import Array
@@ -43,6 +50,7 @@ class Aligner:
         self.rejected = [name for name in trials if name != self.reconstruction]
         self.trial = trials[self.reconstruction]
         self.needed = settings.min_agreement * (PHOTO_ALLOWANCE if self.trial.has_photos else 1)
+        self.is_lenient = settings.min_agreement < FrameSettings.min_agreement  # the user vouches for a poor fit
 
     @property
     def fit(self) -> float:
@@ -66,13 +74,21 @@ class Aligner:
     def _objection(self) -> str | None:
         """The cause and the remedy, if the frames must be refused."""
         trial = self.trial
-        if not trial.shots or not self.needed or self.fit >= self.needed:
+        if not trial.shots or not self.needed:
             return None
+        if self.fit >= self.needed:
+            correction = None if self.is_lenient else clear_correction(trial)
+            return what_to_correct(correction) if correction else None
         # Frames that do not overlap are no evidence of a fault, unless they clearly do when read another way.
         is_unjudged = trial.is_mutual and np.isnan(self.fit) and self._see_something()
         if other := fitting_interpretation(trial, max(self.needed, SURE_AGREEMENT) if is_unjudged else self.needed):
             return what_to_declare(trial, other)
-        return None if is_unjudged else likely_cause(trial)
+        if is_unjudged:
+            return None
+        correction = clear_correction(trial)
+        if correction and correction.fit.agreement >= SURE_AGREEMENT:
+            return what_to_correct(correction)
+        return likely_cause(trial)
 
     def _see_something(self) -> bool:
         trial = self.trial
@@ -87,7 +103,8 @@ class Aligner:
         measure = "their colours correlate by" if self.trial.has_photos else "their depth agrees at"
         unseen = "they hardly see any of it" if self.trial.has_scan else "they hardly overlap"
         found = unseen if np.isnan(self.fit) else f"{measure} {self.fit:.0%}"
-        return f"{frames} do not line up with {subject}: {found}, and {self.needed:.0%} is needed."
+        shortfall = "" if self.fit >= self.needed else f", and {self.needed:.0%} is needed"
+        return f"{frames} do not line up with {subject}: {found}{shortfall}."
 
 
 def by_reconstruction(frames: Sequence[Frame]) -> dict[str, list[Frame]]:

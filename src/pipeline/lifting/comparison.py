@@ -73,8 +73,8 @@ class Comparison:
     rendered: Array  # the scan's depth in metres, 0 where there is none
     shared: Array  # the pixels to compare, or none if they are too few
     agreement: float  # the share of them whose depths agree; for a photo, its colours' correlation. NaN with none
+    agreeing: Array  # the shared pixels whose measured depth lies on the scan; none for a photo
     measured: Array | None = None  # the frame's depth in metres; None for a photo
-    agreeing: Array | None = None  # the shared pixels whose measured depth lies on the scan
 
     @property
     def colour_correlation(self) -> float:
@@ -115,20 +115,20 @@ class Reference:
     def compare(self, shot: Shot, pose: Array, depth_scale: float = MILLIMETRES) -> Comparison:
         colour, rendered = self.renderer.render(pose, shot.camera)
         shared = _if_enough((rendered > 0) & (shot.usable if shot.depth is None else shot.depth > 0))
+        agreeing = np.zeros_like(shared)
         if shot.depth is None:
             agreement = np.fmax(correlation(shot.colour[shared], colour[shared]), self._explained_by_cloud(shot, pose))
-            return Comparison(shot, colour, rendered, shared, float(agreement))
+            return Comparison(shot, colour, rendered, shared, float(agreement), agreeing)
 
         measured = shot.depth / depth_scale
         tolerance = tolerance_at(rendered[shared])
-        agreeing = np.zeros_like(shared)
         if len(self.scan.faces):
             agreeing[shared] = np.abs(measured - rendered)[shared] < tolerance
         if self.cloud:
             places = unproject(measured, shot.camera, pose)[shared]
             agreeing[shared] |= self.cloud.passes_through(places, CLOUD_TOLERANCE * tolerance)
         agreement = agreeing[shared].mean() if shared.any() else np.nan
-        return Comparison(shot, colour, rendered, shared, float(agreement), measured, agreeing)
+        return Comparison(shot, colour, rendered, shared, float(agreement), agreeing, measured)
 
     def _explained_by_cloud(self, shot: Shot, pose: Array) -> float:
         """The share of a photo's variance that the bare points explain, or NaN. Only a strong likeness counts much."""
@@ -168,7 +168,7 @@ def overlay(
 
 def _column(compared: Comparison) -> Array:
     tint = compared.colour
-    if compared.agreeing is not None:
+    if compared.measured is not None:
         tint = np.where(compared.shared[..., None], np.where(compared.agreeing[..., None], GREEN, RED), GREY)
     blend = (compared.shot.colour // 2 + tint // 2).astype(np.uint8)
     tiles = [compared.shot.colour, compared.colour, blend]

@@ -7,6 +7,7 @@ from typing import get_args
 import numpy as np
 
 from pipeline.errors import option
+from pipeline.lifting.correction import Correction
 from pipeline.lifting.trial import Fit, Interpretation, Trial, median
 from pipeline.records.views import MILLIMETRES
 from pipeline.settings.datasets import Convention
@@ -55,6 +56,21 @@ def what_to_declare(trial: Trial, fit: Fit) -> str:
     return " ".join(sentences)
 
 
+def what_to_correct(correction: Correction) -> str:
+    agreement = correction.fit.agreement
+    if motion := correction.motion:
+        return (
+            f"They agree at {agreement:.0%} once the scan is moved by {motion.shift:.2f} m and turned by "
+            f"{motion.turn:.0f} degrees, so it was probably moved without its poses. Export them from one frame. "
+            f"{_how_to_overrule()}"
+        )
+    return (
+        f"They agree at {agreement:.0%} if the depth images hold {correction.fit.interpretation.depth_scale:g} units "
+        f"to a metre, so the depth unit is probably wrong. Set {option('frames.depth_scale')} to that, or check "
+        f"{option('scan.units')}. {_how_to_overrule()}"
+    )
+
+
 def likely_cause(trial: Trial) -> str:
     """For frames that no interpretation fits."""
     if trial.has_scan and not trial.has_photos and _only_depth_is_wrong(trial):
@@ -71,10 +87,11 @@ def likely_cause(trial: Trial) -> str:
             "The scan may have been moved, turned or scaled without its poses, or depth may be stretched: "
             "export them from one frame, with depth in millimetres."
         )
-    return (
-        f"No other camera convention or depth unit fits either. {cause} "
-        f"If they are right, lower {option('frames.min_agreement')}."
-    )
+    return f"No other camera convention or depth unit fits either. {cause} {_how_to_overrule()}"
+
+
+def _how_to_overrule() -> str:
+    return f"If they are right as they are, lower {option('frames.min_agreement')}."
 
 
 def _scales(trial: Trial, interpretation: Interpretation) -> Sequence[float]:

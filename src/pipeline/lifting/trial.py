@@ -66,6 +66,7 @@ class Trial:
         places = evenly_spread(len(posed), MUTUAL_FRAMES if self.is_mutual else TESTED_FRAMES)
         shots = [(posed[place], Shot(posed[place].name, posed[place].load())) for place in places]
         self.shots = [(frame, shot) for frame, shot in shots if shot.depth is None or shot.depth.any()]
+        self._compared: dict[Interpretation, list[Comparison]] = {}
 
     @cached_property
     def fit(self) -> Fit:
@@ -81,14 +82,27 @@ class Trial:
             for in_metres in sorted({False, has_other_unit})
             for other_world in sorted({False, has_other_world})
         ]
-        return max((Fit(each, self._agreement(each)) for each in variants), key=lambda fit: fit.rank)
+        return max(map(self.fit_of, variants), key=lambda fit: fit.rank)
+
+    def fit_of(self, interpretation: Interpretation) -> Fit:
+        return Fit(interpretation, self._agreement(interpretation))
 
     def compare(self, interpretation: Interpretation) -> list[Comparison]:
         """Each tested frame beside the scan."""
+        if interpretation not in self._compared:
+            self._compared[interpretation] = self.compare_moved(interpretation, np.eye(4))
+        return self._compared[interpretation]
+
+    def compare_moved(self, interpretation: Interpretation, motion: Array) -> list[Comparison]:
+        """The same, after one rigid motion of all the poses."""
         return [
-            self.reference.compare(shot, interpretation.pose_in(self.scan, frame), interpretation.depth_scale)
+            self.reference.compare(shot, motion @ interpretation.pose_in(self.scan, frame), interpretation.depth_scale)
             for frame, shot in self.shots
         ]
+
+    def measured_points(self, interpretation: Interpretation) -> Array:
+        """(n, 3) in the scan's frame."""
+        return np.concatenate([image.points for image in self._images(interpretation)])
 
     def overlay(self) -> bytes:
         """A picture of the declared fit. Without a scan, a cloud of every other frame stands in for one."""
