@@ -142,6 +142,14 @@ def test_a_moved_scan_is_refused_with_the_size_of_its_motion(room, kind, shift, 
     assert int(found[2]) == pytest.approx(abs(degrees), abs=1)
 
 
+@pytest.mark.parametrize(("shift", "degrees"), [(0.3, 0), (0, 10)])
+def test_photos_of_a_moved_scan_are_refused_with_the_size_of_its_motion(room, shift, degrees):
+    frames = frames_of(room[1], moving(room[0], (shift, 0, 0), degrees), photos=True)
+    with pytest.raises(MisalignedError, match=f"turned by {degrees} degrees") as raised:
+        Aligner(room[0], frames, FrameSettings()).placed()
+    assert float(re.search(r"moved by (\S+) m", str(raised.value))[1]) == pytest.approx(shift, abs=0.1)
+
+
 @pytest.mark.parametrize(
     ("kind", "factor"), [("frames alone", 1.3), ("frames alone", 0.85), ("mesh", 1.07), ("cloud", 0.94)]
 )
@@ -161,9 +169,10 @@ def test_a_lowered_minimum_accepts_frames_that_a_motion_would_mend(room, min_agr
     assert len(Aligner(room[0], frames, FrameSettings(min_agreement=min_agreement)).placed()) == len(frames)
 
 
-@pytest.mark.parametrize("kind", ["mesh", "cloud", "frames alone"])
+@pytest.mark.parametrize("kind", ["mesh", "cloud", "photos", "frames alone"])
 def test_noisy_poses_pass(room, kind):
-    aligner = Aligner(reference(room[0], kind), frames_of(room[1], shaking(0.05)), FrameSettings())
+    frames = frames_of(room[1], shaking(0.05), photos=kind == "photos")
+    aligner = Aligner(reference(room[0], kind), frames, FrameSettings())
     assert len(aligner.placed()) == 16 and aligner.fit < 0.9
 
 

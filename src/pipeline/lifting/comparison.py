@@ -69,12 +69,18 @@ class Comparison:
     """Each array is an image of the shot's size."""
 
     shot: Shot
+    pose: Array  # (4, 4), that the scan is seen from
     colour: Array  # of the scan
     rendered: Array  # the scan's depth in metres, 0 where there is none
     shared: Array  # the pixels to compare, or none if they are too few
     agreement: float  # the share of them whose depths agree; for a photo, its colours' correlation. NaN with none
     agreeing: Array  # the shared pixels whose measured depth lies on the scan; none for a photo
     measured: Array | None = None  # the frame's depth in metres; None for a photo
+
+    @property
+    def places(self) -> Array:
+        """(n, 3): the scan's surface in each shared pixel."""
+        return unproject(self.rendered, self.shot.camera, self.pose)[self.shared]
 
     @property
     def colour_correlation(self) -> float:
@@ -118,7 +124,7 @@ class Reference:
         agreeing = np.zeros_like(shared)
         if shot.depth is None:
             agreement = np.fmax(correlation(shot.colour[shared], colour[shared]), self._explained_by_cloud(shot, pose))
-            return Comparison(shot, colour, rendered, shared, float(agreement), agreeing)
+            return Comparison(shot, pose, colour, rendered, shared, float(agreement), agreeing)
 
         measured = shot.depth / depth_scale
         tolerance = tolerance_at(rendered[shared])
@@ -128,7 +134,7 @@ class Reference:
             places = unproject(measured, shot.camera, pose)[shared]
             agreeing[shared] |= self.cloud.passes_through(places, CLOUD_TOLERANCE * tolerance)
         agreement = agreeing[shared].mean() if shared.any() else np.nan
-        return Comparison(shot, colour, rendered, shared, float(agreement), agreeing, measured)
+        return Comparison(shot, pose, colour, rendered, shared, float(agreement), agreeing, measured)
 
     def _explained_by_cloud(self, shot: Shot, pose: Array) -> float:
         """The share of a photo's variance that the bare points explain, or NaN. Only a strong likeness counts much."""

@@ -1,4 +1,4 @@
-"""Telling misaligned RGB-D frames from noisy ones, where both agree only in part.
+"""Telling misaligned frames from noisy ones, where both agree only in part.
 
 A shift along a wall leaves that wall and the floor in agreement. But one motion of the whole scan, or one depth scale,
 then makes the rest agree too, which it cannot do for noise or for furniture that has been moved.
@@ -10,12 +10,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pipeline.lifting.comparison import Comparison
-from pipeline.lifting.registration import Motion, register
+from pipeline.lifting.registration import Motion, register_photos, register_points
 from pipeline.lifting.trial import Fit, Trial, median
 
 MIN_GAIN = 0.1  # of agreement, which a correction must add
+MIN_PHOTO_GAIN = 0.15  # of correlation
 MAX_SPOILT = 0.5  # of its gain, which it may take from pixels that agreed; more, and it follows moved furniture
-DRIFT_SHIFT = 0.1  # metres; a correction up to these three sizes is ordinary drift, and no fault
+DRIFT_SHIFT = 0.15  # metres; a correction up to these three sizes is ordinary drift, and no fault
 DRIFT_TURN = 3.0  # degrees
 DRIFT_FACTOR = 1.05  # of depth
 DEPTH_FACTORS = np.geomspace(1 / 2, 2, 15)  # tried on frames without a scan
@@ -31,8 +32,10 @@ class Correction:
 
 def clear_correction(trial: Trial) -> Correction | None:
     """The correction that makes the frames agree much better, if there is one."""
-    if trial.has_photos or np.isnan(trial.fit.agreement):
+    if np.isnan(trial.fit.agreement) or (trial.has_photos and trial.is_mutual):
         return None
+    if trial.has_photos:
+        return _photos_moved(trial)
     before = _pooled(trial.compare(trial.fit.interpretation)) if trial.has_scan else trial.fit.agreement
     if before + MIN_GAIN > 1:
         return None
@@ -42,11 +45,29 @@ def clear_correction(trial: Trial) -> Correction | None:
 
 def _moved(trial: Trial) -> Correction | None:
     interpretation = trial.fit.interpretation
-    motion = register(trial.measured_points(interpretation), trial.reference.scan)
-    if motion.shift <= DRIFT_SHIFT and motion.turn <= DRIFT_TURN:
+    motion = register_points(trial.measured_points(interpretation), trial.reference.scan)
+    if _is_drift(motion):
         return None
     after = trial.compare_moved(interpretation, motion.matrix)
     return Correction(Fit(interpretation, median([each.agreement for each in after])), _gain(trial, after), motion)
+
+
+def _photos_moved(trial: Trial) -> Correction | None:
+    interpretation = trial.fit.interpretation
+    before = trial.compare(interpretation)
+    agreement = np.array([each.agreement for each in before])
+    if np.nanmean(agreement) + MIN_PHOTO_GAIN > 1 or not any(each.shared.any() for each in before):
+        return None
+    motion = register_photos(before, trial.reference)
+    corrected = [each.agreement for each in trial.compare_moved(interpretation, motion.matrix)]
+    gain = float(np.nanmean(np.nan_to_num(corrected) - agreement))
+    if gain < MIN_PHOTO_GAIN or _is_drift(motion):
+        return None
+    return Correction(Fit(interpretation, median(corrected)), gain, motion)
+
+
+def _is_drift(motion: Motion) -> bool:
+    return motion.shift <= DRIFT_SHIFT and motion.turn <= DRIFT_TURN
 
 
 def _rescaled_to_scan(trial: Trial) -> Correction | None:
