@@ -31,7 +31,7 @@ class Correction:
 
 
 def clear_correction(trial: Trial) -> Correction | None:
-    """The correction that makes the frames agree much better, if there is one."""
+    """The correction that makes the frames agree much better, if any. None is sought where none could gain enough."""
     if np.isnan(trial.fit.agreement) or (trial.has_photos and trial.is_mutual):
         return None
     if trial.has_photos:
