@@ -28,7 +28,7 @@ def start_logging(path: Path | None = None, quiet: bool = False) -> None:
     logger.propagate = False
     logger.handlers = [_Console(ANNOUNCE)]
     if path is not None:
-        file = logging.FileHandler(path, encoding="utf-8")
+        file = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
         file.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
         logger.addHandler(file)
 

@@ -133,7 +133,8 @@ def samples(folder, room):
     }
 
 
-def test_damage_gives_a_clear_error_or_data(tmp_path, room):
+def test_damage_gives_a_clear_error_or_data(tmp_path, room, caplog):
+    caplog.set_level("ERROR", "pipeline")  # warnings quote damaged names, which pytest's workers cannot send
     rng = np.random.default_rng(0)
     for kind, (path, read) in samples(tmp_path, room).items():
         whole, refusals = path.read_bytes(), []

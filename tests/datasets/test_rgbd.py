@@ -38,6 +38,13 @@ def read(root, scene="a", **settings):
     return scan, dataset.truth(scene, dataset.label_set("classes"), len(scan.xyz))
 
 
+def test_a_frame_with_hardly_any_depth_is_not_refused(root):
+    depth = np.array(Image.open(root / "depth/a.png"))
+    depth[: -len(depth) // 40] = 0
+    write_image(root / "depth/a.png", depth)
+    assert len(read(root)[0].xyz) == np.count_nonzero(depth)
+
+
 def floor_unevenness(scan, truth):
     """Metres; infinite if the room is upside down."""
     floor = scan.xyz[truth.label == FLOOR - 1, 2]

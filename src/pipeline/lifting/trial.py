@@ -63,8 +63,9 @@ class Trial:
         self.has_scan = len(scan.xyz) > 0
         self.has_photos = bool(posed) and isinstance(posed[0].load(), Photo)
         self.is_mutual = not self.has_scan or (self.has_photos and not scan.has_colour)
-        places = evenly_spread(len(posed), MUTUAL_FRAMES if self.is_mutual else TESTED_FRAMES)
-        shots = [(posed[place], Shot(posed[place].name, posed[place].load())) for place in places]
+        doubted = [frame for frame in posed if not frame.made_the_scan]
+        places = evenly_spread(len(doubted), MUTUAL_FRAMES if self.is_mutual else TESTED_FRAMES)
+        shots = [(doubted[place], Shot(doubted[place].name, doubted[place].load())) for place in places]
         self.shots = [(frame, shot) for frame, shot in shots if shot.depth is None or shot.depth.any()]
         self._compared: dict[Interpretation, list[Comparison]] = {}
 

@@ -74,6 +74,7 @@ class Frame:
     load: Callable[[], View | Photo]
     other_world: Array | None = None  # (4, 4) to a second world frame that the file names, which the scan may be in
     reconstruction: str = ""  # which of a capture's reconstructions posed it, each having its own world frame
+    made_the_scan: bool = False  # the scan is this frame's own depth, so the two cannot disagree
 
 
 @dataclass(frozen=True)

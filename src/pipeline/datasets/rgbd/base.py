@@ -80,7 +80,7 @@ class FrameDataset(Dataset):
 
     def frames(self, scene: str) -> list[Frame]:
         pose = self._pose(scene)
-        return [Frame(scene, pose, cache(lambda: replace(self.view(scene), pose=pose)))]
+        return [Frame(scene, pose, cache(lambda: replace(self.view(scene), pose=pose)), made_the_scan=True)]
 
     def _depth(self, scene: str, view: View) -> Array:
         """Metres, rounded as the scene's view will be."""
