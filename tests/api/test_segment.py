@@ -153,7 +153,7 @@ def test_slips_are_named_and_nothing_is_overwritten(tmp_path):
         ({"model": "results/a/model"}, "either --labels"),
         ({"labels": "Chair, chair"}, "more than once"),
         ({"labels": " , "}, "0 classes"),
-        ({"encoder": "dinov2-s"}, "not one of: clip"),
+        ({"encoder": "dinov2-s"}, "reads no words"),
         ({"up": "top"}, "up is 'top'"),
         ({"scan": None}, "Name a scan"),
         ({"scan": tmp_path / "gone.ply"}, "no file"),

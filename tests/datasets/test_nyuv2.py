@@ -1,6 +1,7 @@
 """The `nyuv2` format, on a synthetic file in the layout of the official one."""
 
 import hashlib
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -49,7 +50,8 @@ def test_a_frame_is_cropped_and_upright_and_lines_up(root, shot):
     np.testing.assert_allclose(scan.xyz @ scan.axes.T @ POSE[:3, :3].T + POSE[:3, 3], shot.xyz[kept], atol=1e-3)
     np.testing.assert_allclose(scan.xyz[:, 2], shot.xyz[kept][:, 2] - POSE[2, 3], atol=0.02)
     assert np.abs(scan.rgb - COLOURS[shot.label[kept]].astype(int)).mean() < 2
-    assert Aligner(scan, dataset.frames("0003"), FrameSettings()).fit > 0.99
+    doubted = [replace(frame, made_the_scan=False) for frame in dataset.frames("0003")]
+    assert Aligner(scan, doubted, FrameSettings()).fit > 0.99
 
 
 def test_objects_of_two_classes_that_merge_stay_apart(root):

@@ -1,5 +1,6 @@
 """A user's own scans: `classes.txt`, and `{train,val,test}/<scene>.<format>` with any frames in `<scene>/`."""
 
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -55,7 +56,10 @@ class Reader(Dataset):
 
     def scan(self, scene: str) -> Scan:
         own = self.settings.of_scene(scene)
-        return tidied(read_scan_file(self._path(scene)), own.scan, self.frames(scene), own.frames)
+        frames = []
+        with suppress(InputError):  # damaged frames are reported where the views are chosen
+            frames = self.frames(scene)
+        return tidied(read_scan_file(self._path(scene)), own.scan, frames, own.frames)
 
     def truth(self, scene: str, labels: LabelSet, vertices: int) -> Truth:
         path = self._path(scene)

@@ -11,6 +11,7 @@ from typing import get_args
 
 import numpy as np
 
+from pipeline.errors import InputError
 from pipeline.geometry.layout import LEVEL
 from pipeline.geometry.poses import is_rigid, to_opencv
 from pipeline.geometry.sampling import evenly_spread
@@ -48,7 +49,10 @@ def fitting_cameras(surfels: Surfels, origin: Array, frames: Sequence[Frame], de
     """`origin` is where the surfels' frame lies in the file's. None if the frames do not show this scan."""
     posed = [frame for frame in frames if is_rigid(frame.pose)]
     tested = [posed[index] for index in evenly_spread(len(posed), TESTED_FRAMES)]
-    shots = [(frame, frame.load()) for frame in tested]
+    try:
+        shots = [(frame, frame.load()) for frame in tested]
+    except InputError:  # a damaged frame is reported where the views are chosen, and does not stop the scan
+        return None
     views = [(frame, shot) for frame, shot in shots if isinstance(shot, View)]
 
     def pose_of(frame: Frame, convention: str) -> Array:
