@@ -40,7 +40,15 @@ def _parameters(camera: Camera) -> Parameters:
 
 @compiled
 def _pixel(x: float, y: float, camera: Parameters) -> tuple[float, float]:
+    """It is kept this short so that it is inlined, and a pinhole camera pays for no lens."""
     fx, fy, cx, cy = camera[:4]
+    if camera[6] != PINHOLE:
+        x, y = _distorted(x, y, camera)
+    return fx * x + cx, fy * y + cy
+
+
+@compiled
+def _distorted(x: float, y: float, camera: Parameters) -> tuple[float, float]:
     lens = camera[6]
     r2 = x * x + y * y
     if lens == FISHEYE:
@@ -49,14 +57,14 @@ def _pixel(x: float, y: float, camera: Parameters) -> tuple[float, float]:
         a2 = angle * angle
         scale = angle * (1 + a2 * (k1 + a2 * (k2 + a2 * (k3 + a2 * k4)))) / np.sqrt(r2) if r2 > 0 else 1.0
         x, y = x * scale, y * scale
-    elif lens != PINHOLE:
+    else:
         k1, k2, p1, p2, k3, k4, k5, k6 = camera[7:]
         if lens == BROWN:
             scale = 1 + r2 * (k1 + r2 * (k2 + r2 * (k3 + r2 * k4)))
         else:
             scale = (1 + r2 * (k1 + r2 * (k2 + r2 * k3))) / (1 + r2 * (k4 + r2 * (k5 + r2 * k6)))
         x, y = x * scale + 2 * p1 * x * y + p2 * (r2 + 2 * x * x), y * scale + 2 * p2 * x * y + p1 * (r2 + 2 * y * y)
-    return fx * x + cx, fy * y + cy
+    return x, y
 
 
 @compiled
