@@ -1,7 +1,9 @@
 import json
 import tomllib
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 from support.files import write
@@ -10,11 +12,15 @@ from typer.testing import CliRunner
 
 from pipeline.cli import app
 from pipeline.errors import InputError
+from pipeline.planning.jobs import Item
 from pipeline.planning.kept import KeptModel
 from pipeline.planning.planner import Planner
+from pipeline.records.scans import Normals
 from pipeline.report.study import summarise
 from pipeline.settings.experiment import Experiment
 from pipeline.settings.models import CrseSettings
+from pipeline.stages.shards import make_each
+from pipeline.stages.worker import Worker
 
 ROOT = Path(__file__).parents[2]
 LABELLED = "ply\nformat ascii 1.0\nelement vertex 0\n" + "".join(
@@ -123,3 +129,24 @@ def test_a_model_stored_without_the_later_settings_has_their_defaults(tmp_path):
     kept.require_same_network(Experiment("mine"))
     with pytest.raises(InputError, match=r"another model\.image_skips \(it has False\)"):
         kept.require_same_network(Experiment("mine", model=CrseSettings(image_skips=True)))
+
+
+@pytest.mark.parametrize("device", ["cpu", "auto", "cuda"])
+def test_one_network_serves_a_shard_in_turn_with_all_its_threads(monkeypatch, device):
+    monkeypatch.setenv("OMP_NUM_THREADS", "4")
+    planner = Planner(SHIPPED | {"compute": {"device": device}})
+    jobs = jobs_of(planner, planner.report("demo"))
+
+    def threads_of_each_scene(rule):
+        job = next(job for job in jobs if job.rule == rule)
+        seen = set()
+
+        def make(worker: Worker):
+            seen.add(worker.threads)
+            return Normals(np.zeros((1, 3), np.float16))
+
+        make_each(replace(job, settings={}, items=[Item(item.scene, {}) for item in job.items]), make)
+        return seen
+
+    assert threads_of_each_scene("encode_views") == {4}
+    assert threads_of_each_scene("estimate_normals") == {1}

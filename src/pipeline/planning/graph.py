@@ -132,7 +132,7 @@ class Graph:
             waits_for={kind: [self._manifests[self.artifact(run.maker(kind, stage))]] for kind in first},
             context=plain(run.values(stage.context) | raw),
             of_other_code=[output for output in outputs if output in self._of_other_code],
-            usable_gpus=0 if run.compute.device == "cpu" else stage.gpus_under(run.compute),
+            declared_gpus=stage.gpus_under(run.compute),
             cpus=cpus,
             gpus=gpus,
         )

@@ -41,13 +41,18 @@ class Job:
     waits_for: dict[str, list[str]] = field(default_factory=dict)  # the same, for what only has to come first
     context: dict[str, Any] = field(default_factory=dict)  # places and names, which change no result
     of_other_code: list[str] = field(default_factory=list)  # outputs that are kept from an earlier version
-    usable_gpus: int = 0  # how many it uses where there are any
+    declared_gpus: int = 0  # how many its rule can use, whatever the device
     cpus: int = 1  # what it asks of a cluster
     gpus: int = 0
 
     @property
     def rule(self) -> str:
         return self.name.partition("-")[0]
+
+    @property
+    def usable_gpus(self) -> int:
+        """How many it uses where there are any."""
+        return 0 if self.compute.device == "cpu" else self.declared_gpus
 
     @property
     def plan(self) -> str:

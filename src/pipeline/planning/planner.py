@@ -170,7 +170,7 @@ class Planner:
             uses_gpu = any(job.usable_gpus for job in jobs) and (compute.device == "cuda" or bool(visible_gpus()))
         if not uses_gpu:
             return jobs
-        check = Job(f"check_machine-{compute.device}", {}, [], [], self.config.cache, compute, usable_gpus=1, gpus=1)
+        check = Job(f"check_machine-{compute.device}", {}, [], [], self.config.cache, compute, declared_gpus=1, gpus=1)
         return [check, *(replace(job, waits_for=job.waits_for | {"machine": [check.manifest]}) for job in jobs)]
 
 

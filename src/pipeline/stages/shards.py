@@ -66,7 +66,7 @@ def make_each(job: Job, make: Callable[..., Any]) -> None:
     require_own_code(job, due)
 
     # Scenes go side by side and share the threads, except where one loaded network serves them in turn.
-    at_once = 1 if job.usable_gpus else max(1, min(job_threads(), len(due)))
+    at_once = 1 if job.declared_gpus else max(1, min(job_threads(), len(due)))
     shard = _Shard(job, make, threads=job_threads() // at_once)
     failures = []
 
