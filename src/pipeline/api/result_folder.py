@@ -1,6 +1,5 @@
 """The files of a result, and the rule that only those are ever replaced."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -9,8 +8,6 @@ from pipeline.errors import InputError, some
 from pipeline.lifting.alignment import MisalignedError
 from pipeline.store.arrays import read_notes
 from pipeline.store.owned import OwnedFiles
-
-log = logging.getLogger(__name__)
 
 LABELLED, SURFACE = "labelled.ply", "surface.ply"
 CLASSES, OBJECTS = "classes.txt", "objects.csv"

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pipeline.datasets.objects import numbered_objects
 from pipeline.datasets.scans.base import ScanFile
 from pipeline.errors import InputError, some
 from pipeline.records import Array
@@ -27,11 +28,8 @@ def stored_truth(file: ScanFile, classes: int, kept: Array | None) -> Truth:
             "Labels count its lines from 0, and a negative one means none."
         )
     label = label.clip(NO_LABEL, None)
-    numbered = np.zeros(len(label), np.int32)
-    instance = _whole_numbers(file, INSTANCE_PROPERTIES)
-    if instance is not None:  # users may number each class's objects from 1
-        member = (instance > 0) & (label != NO_LABEL)
-        numbered[member] = np.unique(instance[member] * classes + label[member], return_inverse=True)[1] + 1
+    stored = _whole_numbers(file, INSTANCE_PROPERTIES)
+    numbered = np.zeros(len(label), np.int32) if stored is None else numbered_objects(label, stored, classes)
     rows = slice(None) if kept is None else kept
     return Truth(label[rows].astype(np.int32), numbered[rows])
 

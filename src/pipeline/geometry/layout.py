@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from pipeline.geometry.boxes import about_z
-from pipeline.geometry.surfels import Surfels
+from pipeline.geometry.surfels import TRIMMED, Surfels
 from pipeline.records import Array
 
 # A normal's cosine with up.
@@ -20,7 +20,6 @@ HEADROOM = 1.15, 2.0  # above most furniture and below any ceiling
 STOREYS = 2.1, 4.6  # from one floor to the next
 LOWEST_UPPER_STOREY = 1.2
 
-TRIMMED = 0.005  # of the surfels, at either end of an extent
 FLOOR_QUANTILES = TRIMMED, 0.02, 0.04, 0.07  # reflections and sunken parts can lie under a floor
 PLAN_CELLS = 24  # along a square of the surface's area
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from pipeline.errors import InputError
 from pipeline.geometry.layout import LEVEL
-from pipeline.geometry.poses import is_rigid, to_opencv
+from pipeline.geometry.poses import is_rigid, project, to_opencv
 from pipeline.geometry.sampling import evenly_spread
 from pipeline.geometry.surfels import Surfels
 from pipeline.records import Array
@@ -76,15 +76,9 @@ def fitting_cameras(surfels: Surfels, origin: Array, frames: Sequence[Frame], de
 
 def _depth_fit(xyz: Array, pose: Array, view: View) -> float:
     """The share of the points in a frame whose depths match its own, up to one common factor."""
-    camera = view.depth_camera
-    local = (xyz - pose[:3, 3]) @ pose[:3, :3]
-    x, y, z = local[local[:, 2] > 1e-6].T
-    column = np.round(x / z * camera.fx + camera.cx)
-    row = np.round(y / z * camera.fy + camera.cy)
-    height, width = view.depth.shape
-    inside = (column >= 0) & (column < width) & (row >= 0) & (row < height)
-    measured = view.depth[row[inside].astype(int), column[inside].astype(int)]
-    ratios = np.sort(np.log(z[inside][measured > 0] / measured[measured > 0]))
+    _, depth, row, column = project(xyz, view.depth_camera, pose)
+    measured = view.depth[row, column]
+    ratios = np.sort(np.log(depth[measured > 0] / measured[measured > 0]))
     if len(ratios) < FEWEST_IN_FRAME:
         return 0.0
     alike = np.searchsorted(ratios, ratios + 2 * DEPTH_TOLERANCE) - np.arange(len(ratios))

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from pipeline.planning.code import code_digest
-from pipeline.planning.jobs import Item, Job, plain
-from pipeline.planning.run import WATCHED, Run
+from pipeline.planning.jobs import WATCHED, Item, Job, plain
+from pipeline.planning.run import Run
 from pipeline.progress import progress
 from pipeline.store.fingerprints import digest
 from pipeline.store.layout import Inventory, place_of

@@ -17,6 +17,7 @@ from pipeline.settings.validation import validated
 from pipeline.store.files import write_json
 
 T = TypeVar("T")
+LEARNED, STOPPING, WATCHED = "train", "stop", "monitor"  # a scene's roles in a training
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from pipeline.errors import InputError
+from pipeline.planning.jobs import LEARNED, STOPPING, WATCHED
 from pipeline.planning.kept import KeptModel
 from pipeline.planning.source import Source
 from pipeline.settings.config import Config
@@ -12,7 +13,6 @@ from pipeline.settings.experiment import Experiment
 from pipeline.settings.validation import one_of
 from pipeline.wiring.setup import Setup
 
-LEARNED, STOPPING, WATCHED = "train", "stop", "monitor"  # a scene's roles in a training
 WATCHED_SCENES = 16  # at most; their scores are shown during training, and change no weight
 
 

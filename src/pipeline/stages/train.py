@@ -11,7 +11,7 @@ from pipeline.devices import choose_backend
 from pipeline.errors import InputError
 from pipeline.inference.card import read_card
 from pipeline.inference.scene import ScenePaths
-from pipeline.planning.jobs import Job
+from pipeline.planning.jobs import LEARNED, STOPPING, WATCHED, Job
 from pipeline.progress import ANNOUNCE
 from pipeline.records.labels import LabelSet
 from pipeline.settings.models import BACKBONES, GroupingSettings, LossSettings, TrainingSettings
@@ -19,6 +19,7 @@ from pipeline.settings.validation import validated
 from pipeline.stages.processes import deadline, follow_first, helpers, rank, requeue
 from pipeline.stages.running import job_threads, write_manifest
 from pipeline.store.files import remove_drafts
+from pipeline.store.layout import CHECKPOINT
 from pipeline.training.distributed import ProcessGroup
 from pipeline.training.loop import Loop, OutOfTimeError
 from pipeline.training.trainer import Recipe, Scenes, Trainer
@@ -26,7 +27,6 @@ from pipeline.training.trainer import Recipe, Scenes, Trainer
 log = logging.getLogger(__name__)
 
 TENSORBOARD = Path("logs/tensorboard")
-CHECKPOINT = "checkpoint.pt"
 TO_SAVE_MEMORY = "Lower compute.micro_batch, training.crop_points, blocks.max_points or compute.scene_memory_gb."
 OWN_FIELDS = "labels", "instance_method"  # job settings that a model card holds outside its `settings`
 
@@ -68,7 +68,7 @@ def _train(job: Job, rendezvous: Path) -> None:
     key = folder.parent.name
     compute = job.compute
     backend = choose_backend(compute.device, compute.precision, rank())
-    scenes = Scenes(_scenes(job, "train"), _scenes(job, "stop"), _scenes(job, "monitor"))
+    scenes = Scenes(_scenes(job, LEARNED), _scenes(job, STOPPING), _scenes(job, WATCHED))
     trainer = Trainer(_recipe(job), scenes, compute, backend)
     trainer.check()
 

@@ -14,12 +14,12 @@ from pyarrow import parquet
 from pipeline.errors import InputError
 from pipeline.store.claims import Claim, all_claims, claim, this_folder
 from pipeline.store.files import DRAFTS, remove
-from pipeline.store.layout import ENTRY, MODEL_FILES
+from pipeline.store.layout import CHECKPOINT, ENTRY, MODEL_FILES
 from pipeline.store.published import publishing_jobs
 from pipeline.store.runs import all_runs, find_run
 
 MODEL_FOLDERS = "train", "kept"
-IN_A_MODEL_FOLDER = *MODEL_FILES, *(f"model/{name}" for name in MODEL_FILES), "checkpoint.pt", "lock"
+IN_A_MODEL_FOLDER = *MODEL_FILES, *(f"model/{name}" for name in MODEL_FILES), CHECKPOINT, "lock"
 STANDING_CLAIM = "config"  # tells other folders what this one still needs, once it has cleaned
 DRAFT_SECONDS = 3600  # a younger draft may still be written to
 

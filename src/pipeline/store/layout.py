@@ -18,6 +18,7 @@ PLACES = {
     "scores": "scores/{key}.parquet",
 }
 CARD, WEIGHTS, HISTORY = MODEL_FILES = "model.json", "weights.safetensors", "history.parquet"
+CHECKPOINT = "checkpoint.pt"  # beside the folder of a model that is still in training
 CODE_LENGTH = 8
 ENTRY = re.compile(rf"(?P<stem>(?:.+-)?[0-9a-f]{{20}})(?:-(?P<code>[0-9a-f]{{{CODE_LENGTH}}})(?:-(?P<take>\d+))?)?")
 

@@ -81,12 +81,12 @@ class OwnedFiles:
         new_receipt = self._ready / self._receipt_file.name
         if new_receipt.is_file():
             old, new = self.receipt().files, read_receipt(new_receipt).files
-            waiting = [name for name in new if (self._ready / name).exists()]
+            waiting = {name for name in new if (self._ready / name).exists()}
             for name in old:
                 if (name in waiting or name not in new) and self._is_unchanged(name, old):
                     (self.folder / name).unlink()
-            for name in waiting:
-                if not os.path.lexists(self.folder / name):
+            for name in new:
+                if name in waiting and not os.path.lexists(self.folder / name):
                     (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
                     (self._ready / name).replace(self.folder / name)
             new_receipt.replace(self._receipt_file)

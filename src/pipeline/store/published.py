@@ -33,9 +33,4 @@ def published_files(outputs: list[Path]) -> OwnedFiles:
 
 def publishing_jobs() -> set[str]:
     """The names of the jobs that wrote what results/ holds now."""
-    return {
-        read_receipt(path).made_by
-        for path in RESULTS.rglob(
-            ".*.receipt",
-        )
-    }
+    return {read_receipt(path).made_by for path in RESULTS.rglob(".*.receipt")}

@@ -8,6 +8,7 @@ from functools import cache
 import numpy as np
 
 from pipeline.datasets.base import Dataset
+from pipeline.datasets.objects import numbered_objects
 from pipeline.datasets.rgbd.levelling import contradicting_up, find_up
 from pipeline.datasets.scans.base import ScanFile
 from pipeline.datasets.scans.orienting import assumed_metres, axis_named
@@ -16,7 +17,7 @@ from pipeline.geometry.poses import is_rigid, to_opencv, unproject
 from pipeline.lifting.images import open_image, to_millimetres
 from pipeline.lifting.undistortion import pixels_under
 from pipeline.records import Array
-from pipeline.records.labels import NO_LABEL, LabelSet, Truth
+from pipeline.records.labels import LabelSet, Truth
 from pipeline.records.scans import Scan
 from pipeline.records.views import MILLIMETRES, Frame, View
 
@@ -70,13 +71,7 @@ class FrameDataset(Dataset):
         has_depth = self._depth(scene, view) > 0
         annotation = self.annotation(scene, labels, view)
         label = annotation.label[has_depth].astype(np.int32) - 1
-        stored = annotation.instance[has_depth].astype(np.int64)
-
-        in_object = (stored > 0) & (label != NO_LABEL)
-        objects = stored[in_object] * len(labels.names) + label[in_object]
-        instance = np.zeros(len(label), np.int32)
-        instance[in_object] = np.unique(objects, return_inverse=True)[1] + 1
-        return Truth(label, instance)
+        return Truth(label, numbered_objects(label, annotation.instance[has_depth], len(labels.names)))
 
     def frames(self, scene: str) -> list[Frame]:
         pose = self._pose(scene)

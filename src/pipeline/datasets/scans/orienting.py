@@ -84,13 +84,13 @@ def _possible_scales(file: ScanFile, surfels: Surfels) -> list[float]:
 
 def _metres_in_a_unit(file: ScanFile, surfels: Surfels, up: Array) -> float:
     stated = file.metres or 1.0
-    layouts = {unit: Layout(surfels.scaled(metres), up) for unit, metres in METRES.items()}
     fault = size_fault(Layout(surfels.scaled(stated), up), is_stated=file.metres is not None)
     if fault is None:
         if stated != 1:
             log.warning("%s states a unit of %g m. If that is wrong, set %s.", file.path, stated, option("scan.units"))
         return stated
 
+    layouts = {unit: Layout(surfels.scaled(metres), up) for unit, metres in METRES.items()}
     long, wide = sorted(layouts["m"].sides, reverse=True)
     size = f"{file.path} is {long:,.4g} by {wide:,.4g} units and {layouts['m'].span:,.4g} high"
     assumed = "metres" if stated == 1 else f"the unit that it states, {stated:g} m"
