@@ -125,3 +125,12 @@ def test_dropping_views_leaves_anything_from_none_to_all(paths):
         )
         kept.add(len(set(links.view)))
     assert {0, len(set(whole.view))} < kept
+
+
+@pytest.mark.parametrize("kept", [[], [1], [0, 2], range(99)])
+def test_a_sample_keeps_its_image_features_without_the_views_that_it_does_not_use(paths, kept):
+    whole = batches(paths, augment=False).sample(0)
+    sample = replace(whole, links=whole.links.in_views(np.isin(np.arange(len(whole.maps)), kept)))
+    slim = sample.with_used_views()
+    assert len(slim.maps) == max(1, len(set(sample.links.view))) and np.array_equal(lifted(slim), lifted(sample))
+    assert np.array_equal(lifted(overlaid([sample, whole])), np.concatenate([lifted(sample), lifted(whole)]))

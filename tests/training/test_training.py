@@ -179,7 +179,7 @@ def test_every_precision_trains_and_predicts(paths, precision):
     network = Segmentor(CRSE, "offsets", 14, 32)
     criterion = Criterion(network, LossSettings(), torch.ones(14), torch.ones(14, dtype=torch.bool))
     learner = Learner(network, criterion, SHORT, 99, backend)
-    samples = next(batches.from_step(0, 2, pin=backend.device.type == "cuda"))
+    samples = next(batches.from_step(0, 2, backend.device))
     losses = [each["total"] for step in range(12) if (each := learner.step(step, samples))]
     assert losses[-1] < losses[0]
     assert np.isfinite(vote(learner.network.eval(), batches.scenes[0], CRSE.inputs, backend).probability).all()

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -24,6 +25,6 @@ def pinned[Record: (Sample, Links)](record: Record) -> Record:
     for name, value in vars(record).items():
         if isinstance(value, Links):
             changes[name] = pinned(value)
-        elif value is not None:
+        elif isinstance(value, np.ndarray):
             changes[name] = torch.as_tensor(value).pin_memory().numpy()
     return replace(record, **changes)

@@ -12,7 +12,7 @@ OF_VIEWS = "links", "maps", "logits"
 
 @dataclass(frozen=True)
 class Sample:
-    """The n points of one block, as a model receives them."""
+    """The n points of one block, as a model receives them. In training on a GPU, columns may be tensors there."""
 
     xyz: Array  # (n, 3) float32
     rgb: Array  # (n, 3) float32, 0 to 1
@@ -33,6 +33,15 @@ class Sample:
     def at(self, points: Array) -> "Sample":
         columns = {name: rows.take(points, 0) for name, rows in self.columns.items()}
         return Sample(**columns, links=self.links.at(points), maps=self.maps, logits=self.logits)
+
+    def with_used_views(self) -> "Sample":
+        """Without the maps of the views that see none of its points. One stays if none does."""
+        views = np.flatnonzero(np.bincount(self.links.view)) if len(self.links.view) else np.zeros(1, int)
+        if self.maps is not None and len(views) == len(self.maps):
+            return self
+        links = replace(self.links, view=views.searchsorted(self.links.view).astype(np.uint16))
+        maps, logits = (None if each is None else each[views] for each in (self.maps, self.logits))
+        return replace(self, links=links, maps=maps, logits=logits)
 
     def turned(self, turn: Array, scale: float = 1.0) -> "Sample":
         """About the upright through its middle, which moves to the origin. `turn` is an orthogonal matrix."""

@@ -101,6 +101,11 @@ class CrseSettings(BackboneSettings):
     def inputs(self) -> BackboneInputs:
         return BackboneInputs(maps=self.image_input or self.image_skips or self.residual != "none")
 
+    @property
+    def streams(self) -> bool:
+        """Whether the fused attention kernel runs. It cannot express two of the residuals."""
+        return self.attention == "streaming" and self.residual not in ("mlp", "coupled")
+
 
 @dataclass(frozen=True)
 class GacnetSettings(BackboneSettings):

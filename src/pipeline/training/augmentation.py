@@ -1,12 +1,17 @@
-"""Changes to one sample's shape, colour and views. Image features follow their points, as the links do."""
+"""Changes to one sample's shape, colour and views. Image features follow their points, as the links do.
+
+The changes that draw or compute something for every point are made on the device that will train on them.
+"""
 
 from dataclasses import replace
 
 import numpy as np
+import torch
 from scipy.spatial.transform import Rotation
+from torch import Tensor
 
-from pipeline.geometry.fields import smooth_field
-from pipeline.records import Array
+from pipeline.geometry.fields import SPREAD, random_waves
+from pipeline.ops.transfer import as_column, sent
 from pipeline.records.samples import Sample
 from pipeline.settings.preparation import MAX_VIEWS
 from pipeline.settings.training import TrainingSettings
@@ -22,13 +27,21 @@ COLOUR_NOISE = 0.05  # of the colour range, as a standard deviation
 BLIND_SHARE = 0.2  # of the samples that lose views, which lose all
 
 
-def augment(sample: Sample, settings: TrainingSettings, voxel_size: float, rng: np.random.Generator) -> Sample:
+def augment(
+    sample: Sample, settings: TrainingSettings, voxel_size: float, rng: np.random.Generator, device: torch.device
+) -> Sample:
     sample = randomly_turned(sample, rng)
+    if rng.random() < settings.view_dropout:
+        sample = _with_fewer_views(sample, rng)
+
+    xyz, offset, rgb = (sent(each, device) for each in (sample.xyz, sample.offset, sample.rgb))
     if settings.elastic:
-        sample = _bent(sample, settings.elastic, voxel_size, rng)
-    jitter = rng.standard_normal(sample.xyz.shape, np.float32) * (JITTER * voxel_size)
-    sample = replace(sample, xyz=sample.xyz + jitter, rgb=_recolour(sample.rgb, rng))
-    return _with_fewer_views(sample, rng) if rng.random() < settings.view_dropout else sample
+        xyz, offset = _bent(xyz, offset, settings.elastic, voxel_size, rng)
+    generator = torch.Generator(device).manual_seed(int(rng.integers(2**63)))
+    jitter, grain = torch.randn(2, *xyz.shape, generator=generator, device=device)
+    xyz = xyz.add(jitter, alpha=JITTER * voxel_size)
+    rgb = _recoloured(rgb, rng).add_(grain, alpha=COLOUR_NOISE).clamp_(0, 1)
+    return replace(sample, xyz=as_column(xyz), offset=as_column(offset), rgb=as_column(rgb))
 
 
 def randomly_turned(sample: Sample, rng: np.random.Generator) -> Sample:
@@ -37,17 +50,18 @@ def randomly_turned(sample: Sample, rng: np.random.Generator) -> Sample:
     return sample.turned(turn * mirror, rng.uniform(*SCALE))
 
 
-def _bent(sample: Sample, strength: float, voxel_size: float, rng: np.random.Generator) -> Sample:
+def _bent(
+    xyz: Tensor, offset: Tensor, strength: float, voxel_size: float, rng: np.random.Generator
+) -> tuple[Tensor, Tensor]:
     """Elastic distortion. The objects' centres move with it; normals are left as they were."""
-    assert sample.instance is not None and sample.offset is not None
-    member = np.zeros(sample.instance.max() + 1, np.int64)  # one point of each object
-    member[sample.instance] = np.arange(len(sample.xyz))
-    places = np.concatenate([sample.xyz, sample.xyz[member] + sample.offset[member]])
+    places = torch.cat([xyz, xyz + offset])
     for wavelength, spread in BENDS:
-        field = np.stack([smooth_field(places, wavelength * voxel_size, rng) for _ in range(3)], 1)
-        places += strength * spread * voxel_size * field
-    xyz, centres = np.split(places, [len(sample.xyz)])
-    return replace(sample, xyz=xyz, offset=centres[sample.instance] - xyz)
+        by_axis = [random_waves(wavelength * voxel_size, rng) for _ in range(3)]
+        waves, phases = (sent(np.concatenate(each, -1), xyz.device) for each in zip(*by_axis, strict=True))
+        field = torch.addmm(phases[:, None], waves.T, places.T).sin_().unflatten(0, (3, -1)).sum(1)
+        places.add_(field.T, alpha=strength * spread * voxel_size / SPREAD)
+    xyz, centres = places.chunk(2)
+    return xyz, centres - xyz
 
 
 def _with_fewer_views(sample: Sample, rng: np.random.Generator) -> Sample:
@@ -56,9 +70,8 @@ def _with_fewer_views(sample: Sample, rng: np.random.Generator) -> Sample:
     return replace(sample, links=sample.links.in_views(rng.random(views) < share))
 
 
-def _recolour(rgb: Array, rng: np.random.Generator) -> Array:
+def _recoloured(rgb: Tensor, rng: np.random.Generator) -> Tensor:
     if rng.random() < CONTRAST_CHANCE:
-        full_contrast = (rgb - rgb.min(0)) / np.maximum(np.ptp(rgb, axis=0), LEAST_CONTRAST)
-        rgb = rgb + rng.random() * (full_contrast - rgb)
-    shift = rng.uniform(-COLOUR_SHIFT, COLOUR_SHIFT, 3).astype(np.float32)
-    return (rgb + shift + COLOUR_NOISE * rng.standard_normal(rgb.shape, np.float32)).clip(0, 1)
+        low, high = rgb.aminmax(dim=0)
+        rgb = rgb.lerp((rgb - low) / (high - low).clamp(min=LEAST_CONTRAST), rng.random())
+    return rgb + sent(rng.uniform(-COLOUR_SHIFT, COLOUR_SHIFT, 3).astype(np.float32), rgb.device)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 
 import numpy as np
+import torch
 
 from pipeline.inference.scene import Scene
 from pipeline.models.batching import pinned
@@ -30,6 +31,7 @@ FEWEST_IN_POOL = 16
 MAX_PASTED_POINTS = 60_000  # in one sample
 ORDER_STREAM = 0  # these two keep the seed's random streams apart
 SAMPLE_STREAM = 1
+HOST = torch.device("cpu")
 
 
 class Batches:
@@ -49,12 +51,13 @@ class Batches:
         self._order = lru_cache(4)(self._shuffle)
 
     def from_step(
-        self, first: int, workers: int, pin: bool = False, group: ProcessGroup = SINGLE_PROCESS
+        self, first: int, workers: int, device: torch.device = HOST, group: ProcessGroup = SINGLE_PROCESS
     ) -> Iterator[list[Sample]]:
-        """With `workers`, threads prepare the coming batches while the caller computes."""
+        """With `workers`, threads prepare the coming batches while the caller computes on `device`."""
+        sends_ahead = device != HOST and self.backbone.inputs.max_points is None  # it pays only for whole rooms
 
         def prepare(position: int) -> Sample:
-            return pinned(self.sample(position)) if pin else self.sample(position)
+            return pinned(self.sample(position, device).with_used_views()) if sends_ahead else self.sample(position)
 
         size = self.settings.batch_size
         positions = ([step * size + slot for slot in group.share(size)] for step in range(first, self.steps))
@@ -69,7 +72,7 @@ class Batches:
                     yield list(ahead.popleft())
             yield from map(list, ahead)
 
-    def sample(self, position: int) -> Sample:
+    def sample(self, position: int, device: torch.device = HOST) -> Sample:
         """The sample at this place in the whole training's stream."""
         settings = self.settings
         rng = np.random.default_rng([settings.seed, SAMPLE_STREAM, position])
@@ -86,7 +89,7 @@ class Batches:
         if settings.paste:
             objects = self._rare_objects(np.unique(same_pool[:, 0]), density, rng)
             sample = pasted(sample, objects, self.backbone.voxel_size, rng)
-        return augment(sample, settings, self.backbone.voxel_size, rng)
+        return augment(sample, settings, self.backbone.voxel_size, rng, device)
 
     def largest(self, cropped: bool = True) -> Sample:
         """The largest block, as training or else as prediction takes it."""

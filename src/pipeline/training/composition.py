@@ -24,10 +24,10 @@ def overlaid(samples: Sequence[Sample]) -> Sample:
     """One sample, whose objects are numbered through and whose maps are those of the views that it uses."""
     columns = {name: np.concatenate([each.columns[name] for each in samples]) for name in samples[0].columns}
     columns["instance"] = _numbered_through(samples)
-    links, used = _shared_views(samples)
-    maps = _of_used_views([each.maps for each in samples], used)
-    logits = _of_used_views([each.logits for each in samples], used)
-    return Sample(**columns, links=links, maps=maps, logits=logits)
+    parts = [each.with_used_views() for each in samples]
+    maps = _end_to_end([each.maps for each in parts])
+    logits = _end_to_end([each.logits for each in parts])
+    return Sample(**columns, links=_joined_links([each.links for each in parts]), maps=maps, logits=logits)
 
 
 def _numbered_through(samples: Sequence[Sample]) -> Array:
@@ -40,19 +40,16 @@ def _numbered_through(samples: Sequence[Sample]) -> Array:
     return np.concatenate(instances).astype(np.int32)
 
 
-def _shared_views(samples: Sequence[Sample]) -> tuple[Links, list[Array]]:
-    """The links, with the views numbered through; and each sample's views that some link names."""
-    used = [np.flatnonzero(np.bincount(each.links.view)) for each in samples]
-    firsts = np.cumsum([0, *map(len, used[:-1])])
-    views = [first + own.searchsorted(each.links.view) for each, own, first in zip(samples, used, firsts, strict=True)]
-    count = np.concatenate([each.links.count for each in samples])
-    uv = np.concatenate([each.links.uv for each in samples])
-    return Links(count, np.concatenate(views).astype(np.uint16), uv), used
+def _joined_links(parts: Sequence[Links]) -> Links:
+    """With the views numbered through."""
+    firsts = np.cumsum([0, *(int(each.view.max(initial=0)) + 1 for each in parts[:-1])])
+    view = np.concatenate([first + each.view for each, first in zip(parts, firsts, strict=True)])
+    count = np.concatenate([each.count for each in parts])
+    return Links(count, view.astype(np.uint16), np.concatenate([each.uv for each in parts]))
 
 
-def _of_used_views(maps: Sequence[Array | None], used: Sequence[Array]) -> Array | None:
-    kept = [own[views] for own, views in zip(maps, used, strict=True) if own is not None and len(views)]
-    return np.concatenate(kept) if kept else maps[0]
+def _end_to_end(maps: Sequence[Array | None]) -> Array | None:
+    return None if maps[0] is None else np.concatenate(maps)
 
 
 def pasted(sample: Sample, objects: Sequence[Sample], voxel_size: float, rng: np.random.Generator) -> Sample:

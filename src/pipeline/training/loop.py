@@ -71,11 +71,11 @@ class Loop:
         return progress
 
     def _steps(self, progress: Progress) -> Iterator[dict[str, float] | None]:
-        on_gpu = self.learner.backend.device.type == "cuda"  # on a CPU, loading threads only take turns with torch's
+        device = self.learner.network.backbone.device  # with its index, which other threads would not know
+        on_gpu = device.type == "cuda"  # on a CPU, loading threads only take turns with torch's
         workers = min(MAX_LOADERS, torch.get_num_threads()) if on_gpu else 0
-        pin = on_gpu and self.batches.backbone.inputs.max_points is None  # it pays only for whole rooms
         bad_steps = 0
-        for samples in self.batches.from_step(progress.step, workers, pin, self.learner.group):
+        for samples in self.batches.from_step(progress.step, workers, device, self.learner.group):
             losses = self.learner.step(progress.step, samples)
             progress.step += 1
             progress.skipped += losses is None

@@ -62,7 +62,7 @@ class _KernelChecks:
         cut = Cut(self.grid, self.settings.window_edges[0], 0, rgb, features.to(self.backend.dtype))
         (windows,) = partition([cut], self.settings.window_capacity)
         self._discrepancy(windows, features)
-        if self.settings.attention == "streaming":
+        if self.settings.streams:
             self._attention(windows)
         self._convolution()
         self._norm()

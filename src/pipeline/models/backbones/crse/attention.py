@@ -49,12 +49,12 @@ class CrseAttention(nn.Module):
 
     def forward(self, x: Tensor, windows: Windows, bias: Bias) -> Tensor:
         qkv = self.qkv(x).unflatten(1, (3, self.heads, -1))
-        if (pair_bias := self._ablated_residual(windows)) is not None:
-            attended = materialised_attention(qkv, bias.tables, torch.zeros_like(bias.penalty), windows, pair_bias)
-        elif self.settings.attention == "materialised":
-            attended = materialised_attention(qkv, bias.tables, bias.penalty, windows)
-        else:
+        if self.settings.streams:
             attended = window_attention(qkv, bias.tables, bias.penalty, windows)
+        elif (pair_bias := self._ablated_residual(windows)) is not None:
+            attended = materialised_attention(qkv, bias.tables, torch.zeros_like(bias.penalty), windows, pair_bias)
+        else:
+            attended = materialised_attention(qkv, bias.tables, bias.penalty, windows)
         return self.project(attended.flatten(1))
 
     def _ablated_residual(self, windows: Windows) -> Tensor | None:

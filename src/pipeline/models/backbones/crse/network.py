@@ -1,6 +1,6 @@
 """The encoder and the decoder."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pipeline.models.backbones.crse.attention import Bias, CrseAttention, fold_biases
+from pipeline.models.backbones.crse.replay import run_stage
 from pipeline.models.backbones.crse.tokens import HEIGHTS, Level, Tokens, tokenize
 from pipeline.models.base import Backbone, Features
 from pipeline.models.layers import Mlp
@@ -133,21 +134,24 @@ class Stage(nn.ModuleList):
 
     def __init__(self, channels: int, heads: int, drop_rates: list[float], settings: CrseSettings) -> None:
         super().__init__(Block(channels, heads, settings) for _ in drop_rates)
+        self.settings = settings
         self.keep = nn.Buffer(1 - torch.tensor(drop_rates)[:, None, None, None], persistent=False)
 
     def forward(self, x: Tensor, level: Level) -> Tensor:
+        return run_stage(self, x, level.windows, self._gates(x) if self.training else None)
+
+    def attend(self, x: Tensor, windows: list[Windows], gates: Tensor | None) -> Tensor:
+        """It draws no random number and never waits for a GPU, so a CUDA graph can hold it."""
         blocks: list[Any] = list(self)
-        gates = self._gates(x)
         biases = fold_biases([block.attention for block in blocks])
-        for index, (block, bias, gate) in enumerate(zip(blocks, biases, gates, strict=True)):
-            x = block(x, level.windows[index % 2], bias, gate)
+        for index, (block, bias) in enumerate(zip(blocks, biases, strict=True)):
+            x = block(x, windows[index % 2], bias, (None, None) if gates is None else gates[index].unbind())
         return x
 
-    def _gates(self, x: Tensor) -> Iterable[Gates]:
-        if not self.training:
-            return [(None, None)] * len(self)
+    def _gates(self, x: Tensor) -> Tensor:
+        """(blocks, 2, T, 1)"""
         kept = torch.rand(len(self), 2, len(x), 1, device=x.device) < self.keep
-        return (each.unbind() for each in (kept / self.keep).to(x.dtype))
+        return (kept / self.keep).to(x.dtype)
 
 
 class Block(nn.Module):

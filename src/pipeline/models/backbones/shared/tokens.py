@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from pipeline.models.backbones.shared.voxels import lift_to_voxels, voxel_coordinates
 from pipeline.models.base import Backbone
 from pipeline.models.batching import joined
 from pipeline.ops.clouds import Clouds
+from pipeline.ops.transfer import sent
 from pipeline.ops.voxels import Grid, Groups
 from pipeline.records.samples import Sample
 from pipeline.settings.models import BackboneSettings
@@ -49,12 +51,15 @@ def voxel_tokens(samples: Sequence[Sample], settings: BackboneSettings, network:
 def _tokens(
     samples: Sequence[Sample], points: Groups, sizes: list[int], settings: BackboneSettings, network: Backbone
 ) -> Tokens:
-    inputs = points.sum(joined([_inputs(sample) for sample in samples], network.device)) / points.start.diff()[:, None]
+    inputs = (
+        points.sum(torch.cat([_inputs(sample, network.device) for sample in samples])) / points.start.diff()[:, None]
+    )
     image = lift_to_voxels(samples, sizes, points, network.compute_dtype) if settings.inputs.maps else None
     return Tokens(points.index, sizes, inputs, image)
 
 
-def _inputs(sample: Sample) -> np.ndarray:
+def _inputs(sample: Sample, device: torch.device) -> Tensor:
     """A sample is centred sideways only: height above the floor tells a table from a seat."""
-    middle = np.array([sample.xyz[:, 0].mean(), sample.xyz[:, 1].mean(), 0], np.float32)
-    return np.concatenate([sample.xyz - middle, sample.rgb * 2 - 1, sample.normal], 1, dtype=np.float32)
+    xyz, rgb, normal = (sent(each, device) for each in (sample.xyz, sample.rgb, sample.normal))
+    middle = F.pad(xyz[:, :2].mean(0), (0, 1))
+    return torch.cat([xyz - middle, rgb * 2 - 1, normal], 1).float()
