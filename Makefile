@@ -3,7 +3,7 @@ CORES ?= all
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: install demo test lint bench scaling accept soak
+.PHONY: install demo test lint bench card scaling accept soak
 
 install: $(READY)
 
@@ -30,6 +30,9 @@ lint: $(READY)
 bench: $(READY)
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[bench]"
 	$(BIN)/python -m benchmarks
+
+card: $(READY)
+	$(BIN)/python -m benchmarks.card
 
 scaling: $(READY)
 	$(BIN)/python -m benchmarks.overhead

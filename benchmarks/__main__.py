@@ -12,6 +12,7 @@ from pipeline.devices import choose_backend
 
 BARE = {
     "attention": "kernels",
+    "discrepancy": "kernels",
     "sparse_conv_step": "kernels",
     "edge_conv": "kernels",
     "inference": "networks",

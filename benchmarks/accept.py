@@ -32,6 +32,7 @@ class Goal:
 
 GOALS = {
     "nyuv2_plus": Goal(30, {"miou": 0.60}, "nyuv2_probe", {"miou": 0.04}),
+    "nyuv2_quick": Goal(8, {"miou": 0.55}),
     "nyuv2": Goal(30, {}, "clip_probe", {"miou": 0}),
     "nyuv2_gacnet": Goal(30, {"miou": 0.30}),
     "few_frames": Goal(floor="few_frames_probe", gains={"miou": 0}),

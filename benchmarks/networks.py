@@ -1,7 +1,8 @@
 """The paper-sized networks, from points in memory to logits or to an optimiser step, against their plain forms."""
 
+import gc
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
 from unittest.mock import patch
@@ -10,7 +11,7 @@ import numpy as np
 import torch
 
 from benchmarks.scene import MAP_SHAPE, Room
-from benchmarks.timing import Result, checked_error, race, seconds
+from benchmarks.timing import GPU_WARM_UPS, Result, checked_error, race, seconds
 from pipeline.devices import Backend
 from pipeline.models.batching import pinned
 from pipeline.models.losses import Criterion
@@ -18,6 +19,7 @@ from pipeline.models.segmentor import Segmentor
 from pipeline.ops.edge_conv import edge_conv_reference
 from pipeline.ops.lift import DeviceLinks, lift_points
 from pipeline.ops.voxels import Groups
+from pipeline.ops.windows import discrepancy_reference
 from pipeline.records.samples import Sample
 from pipeline.records.views import Links
 from pipeline.settings.models import CrseSettings, GacnetSettings
@@ -26,7 +28,7 @@ from pipeline.training.learner import Learner
 
 CLASSES = 200
 GACNET_MAPS = (15, 20, 576)  # MobileNetV3's
-Work = Callable[[], object]
+Training = Callable[[bool, Backend], AbstractContextManager[tuple[Learner, list[Sample]]]]  # plain, or ours
 
 
 def inference(room: Room, backend: Backend) -> Result:
@@ -45,29 +47,51 @@ def inference(room: Room, backend: Backend) -> Result:
 
 def train_step(room: Room, backend: Backend) -> Result:
     """A whole step of the training loop: four rooms on a GPU, one on a CPU."""
-    return race(*(partial(_crse_step, room, plain, partial(seconds, repeats=3)) for plain in (False, True)), backend)
+    return _race_steps(partial(_crse_training, room), _step_seconds, backend)
 
 
 def train_memory(room: Room, backend: Backend) -> Result:
     """The most that tensors hold during that step: its batch, the weights and the optimiser's state included."""
-    return race(*(partial(_crse_step, room, plain, None) for plain in (False, True)), backend, "GB")
+    return _race_steps(partial(_crse_training, room), _peak_gigabytes, backend, "GB")
 
 
 def gacnet_step(room: Room, backend: Backend) -> Result:
     """Sixteen blocks with the frozen RGB branch, against textbook EdgeConv and its `topk` search."""
     samples = _gacnet_blocks(room)
 
-    def step(plain: bool, each: Backend) -> float:
+    @contextmanager
+    def training(plain: bool, each: Backend) -> Iterator[tuple[Learner, list[Sample]]]:
         torch.manual_seed(0)
         network = Segmentor(GacnetSettings(rgb="maps"), "components", CLASSES, GACNET_MAPS[2])
         learner = _learner(network, LossSettings(lovasz=0, prototype=0.5, frequency_weights=True), each)
-        with ExitStack() as stack:
-            if plain:
-                textbook = {"edge_conv": edge_conv_reference, "nearest_neighbours": _textbook_neighbours}
-                stack.enter_context(patch.multiple("pipeline.models.backbones.gacnet", **textbook))
-            return seconds(lambda: learner.step(0, samples), 3)
+        textbook = {"edge_conv": edge_conv_reference, "nearest_neighbours": _textbook_neighbours}
+        with patch.multiple("pipeline.models.backbones.gacnet", **textbook) if plain else nullcontext():
+            yield learner, samples
 
-    return race(partial(step, False), partial(step, True), backend)
+    return _race_steps(training, _step_seconds, backend)
+
+
+def _race_steps(
+    training: Training, measure: Callable[[Learner, list[Sample]], float], backend: Backend, unit: str = "s"
+) -> Result:
+    """Both forms must give the same first loss and gradient in fp32, where no near tie falls another way."""
+
+    def first_step(plain: bool) -> list[torch.Tensor]:
+        with training(plain, Backend(backend.device, torch.float32)) as (learner, samples):
+            loss = torch.tensor(learner.step(0, samples)["total"])
+        means = [state["exp_avg"].flatten().cpu() for state in learner.optimiser.state.values()]  # of one gradient
+        return [loss, torch.cat(means)]
+
+    def measured(plain: bool, each: Backend) -> float:
+        with training(plain, each) as (learner, samples):
+            return measure(learner, samples)
+
+    error = checked_error(first_step(False), first_step(True), 0.03)
+    return race(partial(measured, False), partial(measured, True), backend, unit, error=error)
+
+
+def _step_seconds(learner: Learner, samples: list[Sample]) -> float:
+    return seconds(lambda: learner.step(0, samples), 3)
 
 
 def _gacnet_blocks(room: Room) -> list[Sample]:
@@ -105,9 +129,14 @@ def _transformer(room: Room, backend: Backend, plain: bool, rooms: int) -> Itera
             features = lift_points(torch.as_tensor(sample.maps), DeviceLinks.of(sample.links, "cpu"), torch.float16)
             sample = replace(sample, maps=features.numpy())
             stack.enter_context(patch("pipeline.models.backbones.crse.tokens.lift_to_voxels", _mean_of_point_features))
+            stack.enter_context(patch("pipeline.ops.windows.cosine_discrepancy", _plain_discrepancy))
         if backend.device.type == "cuda":
             sample = pinned(sample)  # as the loader hands it over
         yield network, [sample] * rooms
+
+
+def _plain_discrepancy(tokens: torch.Tensor, _: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
+    return discrepancy_reference(tokens, features)
 
 
 def _mean_of_point_features(
@@ -125,18 +154,23 @@ def _learner(network: Segmentor, losses: LossSettings, backend: Backend) -> Lear
     return Learner(network, criterion, TrainingSettings(), 1000, backend)
 
 
-def _crse_step(room: Room, plain: bool, measure: Callable[[Work], float] | None, backend: Backend) -> float:
+@contextmanager
+def _crse_training(room: Room, plain: bool, backend: Backend) -> Iterator[tuple[Learner, list[Sample]]]:
     with _transformer(room, backend, plain, 4 if backend.device.type == "cuda" else 1) as (network, samples):
-        learner = _learner(network, LossSettings(), backend)
-        return measure(lambda: learner.step(0, samples)) if measure else _peak_bytes(learner, samples) / 1e9
+        yield _learner(network, LossSettings(), backend), samples
 
 
-def _peak_bytes(learner: Learner, samples: list[Sample]) -> int:
-    learner.step(0, samples)
+def _peak_gigabytes(learner: Learner, samples: list[Sample]) -> float:
+    """On a GPU it is all that torch has reserved, since CUDA graphs keep memory that no tensor holds."""
     if learner.backend.device.type == "cuda":
+        for _ in range(GPU_WARM_UPS):
+            learner.step(0, samples)
+        gc.collect()
+        torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()
         learner.step(0, samples)
-        return torch.cuda.max_memory_allocated()
+        return torch.cuda.max_memory_reserved() / 1e9
+    learner.step(0, samples)
     with torch.profiler.profile(profile_memory=True) as profile:
         learner.step(0, samples)
     events = sorted(
@@ -145,4 +179,4 @@ def _peak_bytes(learner: Learner, samples: list[Sample]) -> int:
     )
     batch = [value for each in samples for part in (each, each.links) for value in vars(part).values()]
     resident = 3 * sum(each.nbytes for each in learner.parameters) + sum(getattr(each, "nbytes", 0) for each in batch)
-    return resident + int(np.cumsum([each.nbytes() for each in events]).max())
+    return (resident + int(np.cumsum([each.nbytes() for each in events]).max())) / 1e9

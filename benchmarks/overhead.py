@@ -21,6 +21,7 @@ from pipeline.store.tables import read_table
 from tests.support.files import write, write_ply
 
 SMALL_SCENES = 200
+DATA = Path(os.environ.get("SCENELIFT_TEST_DATA", "")).resolve()
 
 
 def snakemake(*arguments: str) -> str:
@@ -64,8 +65,18 @@ def small_scenes() -> dict[str, float]:
         Path("small.yaml"),
         yaml.safe_dump(config | {"experiments": {"small": {"dataset": "small", "views": {"count": 8}}}}),
     )
+    return _preparing("small")
+
+
+def nyu() -> dict[str, float]:
+    """The same for the 1,136 real frames in SCENELIFT_TEST_DATA, with the quickest recipe."""
+    write(Path("small.yaml"), yaml.safe_dump({"datasets": {"nyuv2": {"root": str(DATA / "nyu")}}}))
+    return _preparing("nyuv2_quick")
+
+
+def _preparing(experiment: str) -> dict[str, float]:
     start = time.perf_counter()
-    snakemake("results/small/metrics.json", "--configfile", "small.yaml", "--omit-from", "train")
+    snakemake(f"results/{experiment}/metrics.json", "--configfile", "small.yaml", "--omit-from", "train")
     total = time.perf_counter() - start
     ends = [
         ((Path("cache") / row["artifact"]).stat().st_mtime, json.loads(row["notes"]).get("seconds", 0))
@@ -94,7 +105,7 @@ def help_text() -> dict[str, float]:
 
 def main(names: list[str]) -> None:
     results, home = {}, Path.cwd()
-    for measure in help_text, idle, small_scenes:
+    for measure in help_text, idle, small_scenes, *([nyu] if (DATA / "nyu").is_dir() else []):
         if measure.__name__ in (names or [measure.__name__]):
             with tempfile.TemporaryDirectory() as folder:
                 make_working_folder(Path(folder))

@@ -7,9 +7,9 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
-from benchmarks.kernels import first_level
+from benchmarks.kernels import first_level, neighbour_pairs
 from benchmarks.scene import Room
-from benchmarks.timing import Result, checked_error, compare, seconds
+from benchmarks.timing import Result, checked_error, compare, seconds, with_rate
 from pipeline.devices import Backend, choose_backend
 from pipeline.geometry.neighbours import describe_neighbourhoods
 from pipeline.geometry.surface import face_areas, sample_surface
@@ -41,7 +41,8 @@ def sparse_conv(room: Room, _: Backend) -> Result:
     wanted = _on_one_thread(lambda: layer(theirs).features)
     error = checked_error([ours.sparse_conv(x.to(backend.dtype), weight, grid.neighbours)], [wanted], 0.01)
     baseline = seconds(lambda: layer(theirs), 15)
-    return compare(run(backend.dtype), baseline, ratio_equal=baseline / run(torch.float32), error=error)
+    result = compare(run(torch.float32), baseline, error=error) | {"ratio": baseline / run(backend.dtype)}
+    return with_rate(result, 2 * neighbour_pairs(grid) * CHANNELS**2, Backend(backend.device, torch.float32))
 
 
 @torch.inference_mode()
@@ -67,10 +68,11 @@ def ptv3(room: Room, _: Backend, window_size: int = 1024) -> Result:
         patch("pipeline.models.backbones.ptv3.PositionEncoding.forward", with_spconv),
         patch("pipeline.ops.serialised.F.scaled_dot_product_attention", materialised),
         patch("pipeline.ops.dense._suits_onednn", lambda *_: False),
+        patch("pipeline.ops.dense._suits_lanes", lambda *_: False),
+        patch("pipeline.models.layers.Mlp.forward", torch.nn.Sequential.forward),
     ):
         error = checked_error([found], [_on_one_thread(logits)], 1e-3)
-        result = compare(our_seconds, seconds(logits, 3), error=error)
-    return result | {"ratio_equal": result["ratio"]}
+        return compare(our_seconds, seconds(logits, 3), error=error)
 
 
 ptv3_128 = partial(ptv3, window_size=128)
@@ -117,7 +119,6 @@ def normals(room: Room, _: Backend) -> Result:
     error = checked_error(
         *([torch.as_tensor(each) for each in pair] for pair in (found, (their_axes, their_spacing))), 0.01
     )
-    result = compare(
+    return compare(
         seconds(lambda: describe_neighbourhoods(xyz, NEIGHBOURS, threads), 3), seconds(baseline, 3), error=error
     )
-    return result | {"ratio_equal": result["ratio"]}

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 
 from benchmarks.encoding import SPEC, random_model
 from benchmarks.scene import MAP_SHAPE, Room
-from benchmarks.timing import Result, checked_error, compare, race, seconds
+from benchmarks.timing import Result, checked_error, compare, race, seconds, with_rate
 from pipeline.datasets.captures.sens import read_sens
 from pipeline.devices import Backend
 from pipeline.lifting.alignment import Aligner
@@ -32,6 +32,7 @@ from tests.support.files import write_sens
 
 SETTINGS = ProjectionSettings()
 BASELINE_BATCH = 4  # images
+IMAGE_OPERATIONS = 24 * 577 * (24 * 1024**2 + 4 * 577 * 1024)  # of ViT-L/14: 24 layers, 577 tokens, 1,024 channels
 PAPER_POINTS = 150_000
 PAPER_MB = 122.0  # of cache for a scene of that many points
 
@@ -53,7 +54,8 @@ def prepare(room: Room, backend: Backend) -> Result:
             return elapsed
 
         result = race(ours, baseline, backend)
-    return result | {"error": checked_error([features["ours"]], [features[torch.float32].float()], 0.05)}
+    result["error"] = checked_error([features["ours"]], [features[torch.float32].float()], 0.05)
+    return with_rate(result, IMAGE_OPERATIONS * len(room.views), backend)
 
 
 def _prepare_maps_and_links(room: Room, recording: Path, encoder: Encoder) -> tuple[float, Tensor]:
@@ -113,9 +115,7 @@ def projection(room: Room, _: Backend) -> Result:
         baseline = seconds(
             lambda: write_arrays(entry, {"features": dense_pooling(xyz, views, maps).half().numpy()}, {}), 3
         )
-    return compare(
-        ours, baseline, ratio_equal=baseline / ours, ratio_expanded=baseline / seconds(expanded), error=error
-    )
+    return compare(ours, baseline, ratio_expanded=baseline / seconds(expanded), error=error)
 
 
 def cache_size(room: Room, _: Backend) -> Result:

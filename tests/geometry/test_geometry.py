@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.spatial import KDTree
 
 from pipeline.geometry.blocks import make_blocks
 from pipeline.geometry.neighbours import describe_neighbourhoods
@@ -26,6 +27,14 @@ def test_normals_and_density_follow_their_definitions(seed):
     wanted = np.array([np.linalg.eigh(np.cov(xyz[row.argsort()[:17]].T))[1][:, 0] for row in distances])
     assert np.abs((axes * wanted).sum(1)).min() > 0.9999
     assert np.allclose(spacing, np.sort(distances)[:, 1:17].mean(1), atol=1e-5)
+
+
+@SEEDS
+def test_spacing_is_exact_on_a_lattice_with_repeated_points_and_far_strays(seed):
+    rng = np.random.default_rng(seed)
+    xyz = np.float32([*rng.integers(0, (30, 30, 2), (5000, 3)), *[[5, 5, 0]] * 300, *rng.normal(0, 1e4, (40, 3))])
+    wanted = KDTree(xyz).query(xyz, 17)[0][:, 1:].mean(1)
+    assert np.allclose(describe_neighbourhoods(xyz, 16, threads=2)[1], wanted, rtol=1e-5)
 
 
 @pytest.mark.parametrize("xyz", [[[0, 0, 0]], [[1, 1, 1]] * 30, [[x, 0, 0] for x in range(30)]])

@@ -15,11 +15,12 @@ def test_pieces_give_the_plain_layer_with_its_gradients(rows):
 
 
 @pytest.mark.parametrize("rows", [3, 5000])
-def test_a_gelu_before_the_layer_has_the_plain_gradients(rows):
-    inputs = torch.randn(rows, 24).bfloat16(), torch.randn(40, 24), torch.randn(40)
+@pytest.mark.parametrize(("dtype", "limit"), [(torch.bfloat16, 2e-2), (torch.float32, 1e-5)])
+def test_a_gelu_before_the_layer_has_the_plain_gradients(rows, dtype, limit):
+    inputs = torch.randn(rows, 24).to(dtype), torch.randn(40, 24), torch.randn(40)
     found = with_gradients(lambda *tensors: linear(*tensors, gelu_first=True), *inputs)
     wanted = with_gradients(lambda x, *rest: F.linear(F.gelu(x), *rest), inputs[0].float(), *inputs[1:])
-    assert max(map(error, found, wanted)) < 2e-2
+    assert max(map(error, found, wanted)) < limit
 
 
 @pytest.mark.parametrize("bias", [None, torch.arange(128.0)])
@@ -47,3 +48,12 @@ def test_pieces_cover_every_row_with_few_shapes(longest):
         assert joined[joined >= 0].tolist() == list(range(count))
         assert len(joined) <= 1.13 * count + 256
         assert all(len(piece).bit_count() == 1 and len(piece) <= longest for piece in pieces)
+
+
+@pytest.mark.parametrize("shape", [(4001, 8), (7, 3)])
+def test_gelu_and_its_slope_are_torchs_from_far_below_zero_to_far_above(shape):
+    x = torch.linspace(-12, 12, shape[0] * shape[1]).view(shape)
+    x[0, :3] = torch.tensor([0, -1e6, 1e6])
+    found, wanted = with_gradients(GELU(), x), with_gradients(F.gelu, x)
+    assert all(torch.allclose(a, b, atol=2e-6) for a, b in zip(found, wanted, strict=True))
+    assert GELU()(x * torch.nan).isnan().all()

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from pipeline.ops.sparse_conv import sparse_conv, sparse_conv_reference, strided_conv, transposed_conv
 from pipeline.ops.voxels import Grid, pack, search_neighbours
-from pipeline.ops.windows import Cut, partition
+from pipeline.ops.windows import Cut, discrepancy_reference, partition
 
 
 def dense(grid, x, extent):
@@ -94,3 +94,14 @@ def test_discrepancy_is_one_minus_cosine_and_zero_for_the_unseen():
     found = partition([Cut(grid, 5, 0, torch.rand(4, 3), features)], 32)[0].discrepancy[0]
     wanted = torch.tensor([[0, 1, 0, 2], [1, 0, 0, 1], [0, 0, 0, 0], [2, 1, 0, 0.0]])
     assert torch.allclose(found, wanted, atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("capacity", [1, 20, 80])
+def test_the_cpus_discrepancy_matches_the_reference(capacity, dtype):
+    grid = random_grid(900, 9)
+    features = (torch.randn(len(grid), 24) * (torch.rand(len(grid), 1) > 0.2)).to(dtype)
+    (windows,) = partition([Cut(grid, 5, 2, torch.rand(len(grid), 3), features)], capacity)
+    pairs = windows.filled[:, None] & windows.filled[:, :, None]
+    wanted = discrepancy_reference(windows.tokens, features.float()) * pairs
+    assert torch.allclose(windows.discrepancy, wanted, atol=1e-5)

@@ -3,8 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+import numba
+
 from pipeline.kernel_cache import cached_njit
 
 
 def compiled(function: Callable[..., Any]) -> Any:
     return cached_njit(function, nogil=True, error_model="numpy")
+
+
+inline = numba.njit(inline="always", error_model="numpy")

@@ -1,10 +1,11 @@
-"""One k-d tree search that gives both a point's normal and its density (LT-CM-GACNet++, Eq. 1-2)."""
+"""One search that gives both a point's normal and its density (LT-CM-GACNet++, Eq. 1-2)."""
 
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
+from pipeline.geometry.box_tree import box_tree, nearest
 from pipeline.geometry.compiled import compiled
 from pipeline.records import Array
 
@@ -19,16 +20,17 @@ def tree_of(xyz: Array) -> Any:
 
 def describe_neighbourhoods(xyz: Array, k: int, threads: int = 1) -> tuple[Array, Array]:
     """Each point's unsigned normal (P, 3), and its mean distance to its k neighbours (P,), the inverse of density."""
-    tree = tree_of(xyz)
+    xyz = np.ascontiguousarray(xyz, np.float32)
+    tree = box_tree(xyz)
     k = min(k, len(xyz) - 1)
     axes = np.empty((len(xyz), 3), np.float32)
     spacing = np.empty(len(xyz), np.float32)
 
     def describe(first: int) -> None:
-        chunk = tree.indices[first : first + QUERY_CHUNK]  # the tree's own order is kind to the cache
-        distances, near = tree.query(xyz[chunk], range(1, k + 2))
-        axes[chunk] = _flattest_axes(tree.data, near)
-        spacing[chunk] = distances.sum(1) / max(k, 1)
+        rows = slice(first, first + QUERY_CHUNK)  # the tree's own order is kind to the cache
+        near, squares = nearest(tree, tree.xyz[rows], k + 1)
+        axes[tree.points[rows]] = _flattest_axes(xyz, near)
+        spacing[tree.points[rows]] = np.sqrt(squares).sum(1) / max(k, 1)
 
     with ThreadPoolExecutor(threads) as pool:
         list(pool.map(describe, range(0, len(xyz), QUERY_CHUNK)))
@@ -57,9 +59,10 @@ def _flattest_axes(xyz: Array, near: Array) -> Array:
 def _scatter_matrix(xyz: Array, near: Array, point: int) -> tuple[float, float, float, float, float, float]:
     """Its upper triangle, row by row. The sums are taken about the point itself, so that they lose no digits."""
     sx = sy = sz = xx = xy = xz = yy = yz = zz = 0.0
-    home = near[point, 0]
+    own = near[point, 0]
+    home = np.float64(xyz[own, 0]), np.float64(xyz[own, 1]), np.float64(xyz[own, 2])
     for other in near[point]:
-        x, y, z = xyz[other, 0] - xyz[home, 0], xyz[other, 1] - xyz[home, 1], xyz[other, 2] - xyz[home, 2]
+        x, y, z = xyz[other, 0] - home[0], xyz[other, 1] - home[1], xyz[other, 2] - home[2]
         sx, sy, sz = sx + x, sy + y, sz + z
         xx, xy, xz, yy, yz, zz = xx + x * x, xy + x * y, xz + x * z, yy + y * y, yz + y * z, zz + z * z
     k = near.shape[1]

@@ -4,6 +4,7 @@ Positions have no gradient, so the searches run on the host whatever the device,
 """
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -13,12 +14,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from pipeline.ops.cpu.box_tree import BoxTree, box_tree, sample_farthest, search
+from pipeline.geometry.box_tree import BoxTree, box_tree, nearest, sample_farthest
 from pipeline.ops.cpu.lanes import raw
-from pipeline.ops.curves import curve_codes
 from pipeline.ops.dense import gathered
 from pipeline.ops.transfer import sent
-from pipeline.ops.voxels import MAX_EXTENT
+from pipeline.records import Array
 
 INTERPOLATED_FROM = 3  # nearest points
 TOUCHING = 1e-8  # metres; a nearer point weighs no more
@@ -60,30 +60,27 @@ class Clouds:
         return F.embedding_bag(neighbours, values.float(), mode="sum", per_sample_weights=weights).to(values.dtype)
 
     def _search(self, queries: "Clouds", k: int, ball: float = 0) -> tuple[Tensor, Tensor]:
-        """The points, and their keys in `search`, which are infinite for the repeats."""
-        found = np.zeros((len(queries.xyz), k), np.int64)
-        keys = np.full(found.shape, np.inf, np.float32)
-        for (first, tree), (first_query, places) in zip(self._trees, queries._on_host(), strict=True):
-            rows = slice(first_query, first_query + len(places))
-            search(*tree, raw(places), np.float32(ball), found[rows], keys[rows])
-            found[rows] += first
+        """The points, and their keys in `nearest`, which are infinite for the repeats."""
+        threads = torch.get_num_threads()
+
+        def search(first: int, tree: BoxTree, places: Tensor) -> tuple[Array, Array]:
+            found, keys = nearest(tree, raw(places), k, ball)
+            return first + found, keys
+
+        samples = zip(self._trees, queries._on_host(), strict=True)
+        shares = [(first, tree, some) for (first, tree), (_, places) in samples for some in places.chunk(threads)]
+        with ThreadPoolExecutor(threads) as pool:
+            found, keys = map(np.concatenate, zip(*pool.map(lambda share: search(*share), shares), strict=True))
         found = np.where(keys < np.inf, found, found[:, :1])
         return sent(found, self.xyz.device), sent(keys, self.xyz.device)
 
     @cached_property
     def _trees(self) -> list[tuple[int, BoxTree]]:
-        return [(first, box_tree(raw(xyz), raw(_along_curve(xyz)))) for first, xyz in self._on_host()]
+        return [(first, box_tree(raw(xyz))) for first, xyz in self._on_host()]
 
     def _on_host(self) -> Iterator[tuple[int, Tensor]]:
         """Each sample's first index and its points."""
         return zip(accumulate(self.sizes, initial=0), self.xyz.cpu().contiguous().split(self.sizes), strict=False)
-
-
-def _along_curve(xyz: Tensor) -> Tensor:
-    """An order in which neighbours lie together."""
-    local = xyz - xyz.amin(0)
-    cells = local / local.max().clamp(min=TOUCHING) * MAX_EXTENT
-    return curve_codes(cells.long(), hilbert=True).argsort()
 
 
 def farthest_reference(xyz: Tensor, count: int) -> Tensor:

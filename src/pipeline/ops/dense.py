@@ -1,7 +1,7 @@
 """Dense layers for inputs whose number of rows changes with every batch.
 
-On the CPU, oneDNN generates code for each new shape of a 16-bit product or a GELU, which takes about as long as running
-it. So products run on a few pieces whose row counts are powers of two, and GELU runs torch's own kernel.
+On the CPU, oneDNN generates code for each new shape of a 16-bit product, which takes about as long as running it. So
+those products run on a few pieces whose row counts are powers of two.
 """
 
 from collections.abc import Iterator
@@ -11,9 +11,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from pipeline.ops.cpu import gelu as cpu_gelu
+from pipeline.ops.cpu.lanes import LANES
 from pipeline.ops.kernels import kernels_for
 
 MIN_ROWS = 256  # of a padded piece
+CACHED_ROWS = 2048
 PADDED_SHARE = 8  # the last rows are padded to one piece once they are at most an eighth of all
 ONEDNN_PRODUCT = 1 << 25  # multiplications, from which generating code for a float32 product pays
 
@@ -31,7 +34,7 @@ class LayerNorm(nn.LayerNorm):
 class GELU(nn.Module):
     @staticmethod
     def forward(x: Tensor) -> Tensor:
-        return NativeGelu.apply(x) if x.is_cpu else F.gelu(x)
+        return CpuGelu.apply(x) if x.is_cpu else F.gelu(x)
 
 
 def compute_dtype(x: Tensor) -> torch.dtype:
@@ -54,7 +57,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, gelu_first: bo
     dtype = compute_dtype(x)
     if dtype == torch.float32 and _suits_onednn(x, weight):
         return torch.ops.mkldnn._linear_pointwise(_gelu(x) if gelu_first else x, weight, bias, "none", [], "")
-    if not x.is_cpu or x.ndim != 2 or dtype == torch.float32:
+    if not x.is_cpu or x.ndim != 2 or (dtype == torch.float32 and not gelu_first):
         return F.linear(GELU.forward(x) if gelu_first else x, weight, bias)
     return PiecewiseLinear.apply(x.to(dtype), weight, bias, gelu_first)
 
@@ -82,6 +85,13 @@ def row_pieces(x: Tensor, longest: int = 1 << 30, fill: int = 0) -> Iterator[tup
         first += size
 
 
+def _pieces(x: Tensor) -> Iterator[tuple[slice, Tensor]]:
+    """In float32 any number of rows will do, so the pieces only keep what is made of them in the processor's cache."""
+    if x.dtype != torch.float32:
+        return row_pieces(x)
+    return ((rows := slice(first, first + CACHED_ROWS), x[rows]) for first in range(0, len(x), CACHED_ROWS))
+
+
 def product_into(out: Tensor, piece: Tensor, weight: Tensor, bias: Tensor | None = None) -> None:
     """`out` lacks the rows that pad `piece`."""
     target = out if len(out) == len(piece) else None
@@ -100,7 +110,7 @@ class PiecewiseLinear(torch.autograd.Function):
         ctx.save_for_backward(x, weight)
         ctx.gelu_first = gelu_first
         out = x.new_empty(len(x), len(weight))
-        for rows, piece in row_pieces(x):
+        for rows, piece in _pieces(x):
             product_into(out[rows], _gelu(piece) if gelu_first else piece, weight.T, bias)
         return out
 
@@ -109,12 +119,12 @@ class PiecewiseLinear(torch.autograd.Function):
         x, weight = ctx.saved_tensors
         d_x = x.new_empty(x.shape) if ctx.needs_input_grad[0] else None
         d_weight = torch.zeros(weight.shape)
-        for (rows, piece), (_, inputs) in zip(row_pieces(grad.contiguous()), row_pieces(x), strict=True):
+        for (rows, piece), (_, inputs) in zip(_pieces(grad.contiguous()), _pieces(x), strict=True):
             d_weight += piece.T @ (_gelu(inputs) if ctx.gelu_first else inputs)
-            if d_x is not None:
+            if d_x is not None and ctx.gelu_first:
+                d_x[rows] = _gelu_backward(piece @ weight, inputs)[: len(d_x[rows])]
+            elif d_x is not None:
                 product_into(d_x[rows], piece, weight)
-        if d_x is not None and ctx.gelu_first:
-            d_x = _gelu_backward(d_x, x)
         d_bias = grad.sum(0).float() if ctx.needs_input_grad[2] else None
         return d_x, d_weight, d_bias, None
 
@@ -139,7 +149,7 @@ class NarrowLayerNorm(torch.autograd.Function):
         return d_x, d_gain, d_bias, None
 
 
-class NativeGelu(torch.autograd.Function):
+class CpuGelu(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor) -> Tensor:
         ctx.save_for_backward(x)
@@ -151,14 +161,12 @@ class NativeGelu(torch.autograd.Function):
 
 
 def _gelu(x: Tensor) -> Tensor:
-    with _without_onednn():
-        return F.gelu(x)
+    return cpu_gelu.gelu(x) if _suits_lanes(x) else F.gelu(x)
 
 
 def _gelu_backward(grad: Tensor, x: Tensor) -> Tensor:
-    with _without_onednn():
-        return torch.ops.aten.gelu_backward(grad, x)
+    return cpu_gelu.gelu_backward(grad, x) if _suits_lanes(x) else torch.ops.aten.gelu_backward(grad, x)
 
 
-def _without_onednn() -> Any:
-    return torch.backends.mkldnn.flags(enabled=False, deterministic=None, allow_tf32=None, fp32_precision=None)
+def _suits_lanes(x: Tensor) -> bool:
+    return x.numel() % LANES == 0 and x.element_size() <= 4

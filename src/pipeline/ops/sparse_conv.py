@@ -88,7 +88,13 @@ class Tiled:
             yield rows, padded.index_select(0, piece.view(-1)).view(-1, tile_width)
 
 
-class Paired(Tiled):
-    """Forward, multiply only the neighbours that exist. In 16 bits, the dense product is as quick."""
+class Paired:
+    """Multiply only the neighbours that exist. In 16 bits, the dense product is as quick."""
 
     forward = staticmethod(cpu_conv.convolve)
+
+    @staticmethod
+    def backward(grad: Tensor, x: Tensor, mirrored: Tensor, neighbours: Tensor) -> tuple[Tensor, Tensor]:
+        whole_panels = F.pad(mirrored, (0, -x.shape[1] % cpu_conv.PANEL))
+        d_x = cpu_conv.convolve(grad, whole_panels, neighbours)[:, : x.shape[1]]
+        return d_x, cpu_conv.weight_gradient(grad, x, neighbours)

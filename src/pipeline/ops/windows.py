@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from pipeline.ops.cpu import discrepancy as cpu_discrepancy
+from pipeline.ops.cpu.lanes import LANES
 from pipeline.ops.kernels import kernels_for, tile_elements
 from pipeline.ops.voxels import MAX_SAMPLES, Grid, starts_of
 
@@ -119,6 +121,8 @@ def cosine_discrepancy(tokens: Tensor, sizes: Tensor, features: Tensor | None) -
         from pipeline.ops.gpu.discrepancy import discrepancy
 
         return discrepancy(tokens, sizes, features)
+    if kernels_for(features) == "numba" and features.shape[1] % LANES == 0:
+        return cpu_discrepancy.discrepancy(tokens, sizes, features)
     return discrepancy_reference(tokens, features)
 
 

@@ -49,7 +49,8 @@ def _joined_links(parts: Sequence[Links]) -> Links:
 
 
 def _end_to_end(maps: Sequence[Array | None]) -> Array | None:
-    return None if maps[0] is None else np.concatenate(maps)
+    present = [each for each in maps if each is not None]
+    return np.concatenate(present) if present else None
 
 
 def pasted(sample: Sample, objects: Sequence[Sample], voxel_size: float, rng: np.random.Generator) -> Sample:

@@ -13,6 +13,7 @@ from pipeline.ops.cpu.lanes import LANES, kernel, load, raw, store
 from pipeline.records import Array
 
 TILE = 512  # voxels at most, whose sums stay in the processor's cache
+GATHERED = 4096  # pairs in one product for the weights' gradient
 # So many pairs of a voxel and its neighbour, times so many output channels, fill the registers of AVX2.
 PAIRS = 6
 PANEL = 16  # the number of output channels must be a multiple of it
@@ -22,6 +23,35 @@ def convolve(x: Tensor, weight: Tensor, neighbours: Tensor) -> Tensor:
     out = x.new_empty(len(x), weight.shape[2])
     _convolve(raw(x), raw(weight.contiguous()), raw(neighbours), raw(out))
     return out
+
+
+def weight_gradient(x: Tensor, grad: Tensor, neighbours: Tensor) -> Tensor:
+    """(taps, C_in, C_out), from the pairs that exist, a few thousand at a time."""
+    total = x.new_zeros(neighbours.shape[1], x.shape[1], grad.shape[1])
+    sources, targets = x.new_empty(GATHERED, x.shape[1]), x.new_empty(GATHERED, grad.shape[1])
+    arrays = raw(x), raw(grad), raw(sources), raw(targets)
+    for of_tap, column in zip(total, raw(neighbours.T.contiguous()), strict=True):
+        row = 0
+        while row < len(x):
+            row, count = _gather_pairs(*arrays, column, row)
+            of_tap.addmm_(sources[:count].T, targets[:count])
+    return total
+
+
+@kernel
+def _gather_pairs(x: Array, grad: Array, sources: Array, targets: Array, column: Array, row: int) -> tuple[int, int]:
+    """Copies the pairs from `row` on until the buffers are full. Returns the next row, and how many it took."""
+    count = 0
+    while row < len(x) and count < len(sources):
+        if column[row] < len(x):
+            source = x[column[row]]
+            for channel in range(x.shape[1]):
+                sources[count, channel] = source[channel]
+            for channel in range(grad.shape[1]):
+                targets[count, channel] = grad[row, channel]
+            count += 1
+        row += 1
+    return row, count
 
 
 @kernel
