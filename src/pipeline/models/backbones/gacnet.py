@@ -4,6 +4,7 @@ A batch's blocks lie end to end without padding, so no padded point can reach a 
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -18,6 +19,7 @@ from pipeline.models.layers import linear_norm_relu
 from pipeline.ops.dense import Linear
 from pipeline.ops.edge_conv import edge_conv, nearest_neighbours
 from pipeline.ops.lift import DeviceLinks, lift_points
+from pipeline.ops.transfer import sent
 from pipeline.records.samples import Sample
 from pipeline.settings.models import GacnetSettings
 
@@ -77,12 +79,26 @@ class Network(Backbone):
         rows = seen.nonzero()[:, 0]
         if len(rows) < 1 + self.training:  # a norm cannot train on one row
             return features
+        project, activate = self.image[0], self.image[1:]
         if self.patch_encoder is not None:
-            raw = self.patch_encoder(joined([sample.patches for sample in samples], self.device)[rows])
-        else:  # a block touches little of its scene's maps, so lifting it on the host beats sending them
-            lifted = [lift_points(torch.as_tensor(each.maps), DeviceLinks.of(each.links, "cpu")) for each in samples]
-            raw = torch.cat(lifted).to(self.device)[rows]
-        return features.index_copy(0, rows, self.image(raw).to(features.dtype))
+            patches = joined([sample.patches for sample in samples], self.device)[rows]
+            projected = project(self.patch_encoder(patches))
+        elif torch.is_grad_enabled():
+            projected = project(self._lifted(samples)[rows])
+        else:
+            projected = self._lifted(self._with_projected_maps(samples))[rows].to(features.dtype)
+        return features.index_copy(0, rows, activate(projected).to(features.dtype))
+
+    def _lifted(self, samples: Sequence[Sample]) -> Tensor:
+        """A block touches little of its scene's maps, so lifting it on the host beats sending them."""
+        lifted = [lift_points(torch.as_tensor(each.maps), DeviceLinks.of(each.links, "cpu")) for each in samples]
+        return torch.cat(lifted).to(self.device)
+
+    def _with_projected_maps(self, samples: Sequence[Sample]) -> list[Sample]:
+        """Lifting is linear too, and in prediction a batch has more points than its scene has patches."""
+        maps = {id(each.maps): each.maps for each in samples}
+        narrow = {key: self.image[0](sent(each, self.device).float()).float().cpu() for key, each in maps.items()}
+        return [replace(each, maps=narrow[id(each.maps)].numpy()) for each in samples]
 
 
 class EdgeConv(nn.Module):

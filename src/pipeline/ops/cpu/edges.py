@@ -7,16 +7,20 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from pipeline.ops.cpu.lanes import kernel, raw
+from pipeline.ops.cpu.lanes import LANES, at_least, inline, kernel, load, maximum, raw, read, splat, store
 from pipeline.records import Array
 
 CHANNEL_TILE = 32  # threads scatter into separate channels, so they never meet
+ROW_CHUNKS = 8  # each with its own scratch arrays
+MAXIMA_PER_NEIGHBOUR = 2
+FAR = 3e38  # below any score
+ONE = np.uint64(1)  # unsigned indices need no check for a negative one
 
 
 def top_indices(scores: Tensor, k: int) -> Tensor:
     """The columns of each row's k largest scores, best first."""
     out = torch.empty(len(scores), k, dtype=torch.int64)
-    _top_indices(raw(scores), raw(out))
+    _top_indices(raw(scores.contiguous()), raw(out))
     return out
 
 
@@ -41,35 +45,53 @@ class MaxAndSum(torch.autograd.Function):
 
 @kernel
 def _top_indices(scores: Array, out: Array) -> None:
-    """The smallest of k strided maxima is a floor under the top k, so few scores reach the insertion sort."""
+    """Only the few scores that reach a floor go through the insertion sort."""
     k = out.shape[1]
     columns = scores.shape[1]
-    for index in prange(len(scores)):
-        row = scores[index]
-        top = out[index]
-        best = row[:k].copy()
-        for first in range(k, columns - k + 1, k):
-            run = row[first : first + k]
-            for lane in range(k):
-                best[lane] = run[lane] if run[lane] > best[lane] else best[lane]
-        floor = best.min()
+    for chunk in prange(ROW_CHUNKS):
+        maxima = np.empty(LANES * -(-MAXIMA_PER_NEIGHBOUR * k // LANES), np.float32)
+        candidates = np.empty(columns + 1, np.uint32)
+        best = np.empty(k, np.float32)
+        for index in range(chunk * len(scores) // ROW_CHUNKS, (chunk + 1) * len(scores) // ROW_CHUNKS):
+            floor = _floor_under_top(scores, index, k, maxima)
+            count = 0
+            for column in range(columns):
+                candidates[np.uint64(count)] = column
+                count += not scores[index, column] < floor
 
-        count = 0
-        candidates = np.empty(columns + 1, np.int32)
-        for column in range(columns):
-            candidates[np.uint64(count)] = column
-            count += not row[column] < floor
+            filled = 0
+            for candidate in range(count):
+                score = scores[index, candidates[candidate]]
+                if filled < k or score > best[k - 1]:
+                    place = np.uint64(min(filled, k - 1))
+                    while place and best[place - ONE] < score:
+                        best[place], out[index, place] = best[place - ONE], out[index, place - ONE]
+                        place -= ONE
+                    best[place], out[index, place] = score, candidates[candidate]
+                    filled += 1
 
-        top[:] = 0
-        best[:] = -np.inf
-        for column in candidates[:count]:
-            score = row[column]
-            place = k - 1
-            if score > best[place]:
-                while place > 0 and best[place - 1] < score:
-                    best[place], top[place] = best[place - 1], top[place - 1]
-                    place -= 1
-                best[place], top[place] = score, column
+
+@inline
+def _floor_under_top(scores: Array, row: int, k: int, maxima: Array) -> Any:
+    """The k-th largest of the row's strided maxima. Counting has no branch to guess wrongly, as sorting would."""
+    columns = scores.shape[1]
+    stride = len(maxima)
+    if columns < stride:
+        return np.float32(-np.inf)
+    for lane in range(0, stride, LANES):
+        largest = splat(-np.inf)
+        for first in range(row * columns + lane, (row + 1) * columns - LANES + 1, stride):
+            largest = maximum(load(scores, first), largest)
+        store(maxima, lane, largest)
+    floors = splat(-np.inf)
+    for lane in range(0, stride, LANES):
+        own = load(maxima, lane)
+        reached = splat(0.0)
+        for other in range(stride):
+            reached = reached + at_least(splat(read(maxima, other)), own)
+        floors = maximum(own - splat(FAR) * at_least(splat(k - 1), reached), floors)
+    store(maxima, 0, floors)
+    return maxima[:LANES].max()
 
 
 @kernel

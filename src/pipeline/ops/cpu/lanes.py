@@ -146,6 +146,7 @@ _define(operator.mul, "fmul")
 _define(operator.truediv, "fdiv")
 
 maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))  # b if either is NaN
+at_least = _binary(lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(">=", a, b), _FLOATS))  # 1 or 0
 
 
 @_intrinsic
