@@ -31,6 +31,8 @@ from pipeline.training.fine_tuning import StartingModel
 
 MODELS = "small", "small_plus", "small_gacnet"
 SAME_LABELS = 0.99  # of the vertices; the rest is left to rounding
+# The labels were made in bf16. gacnet's graphs follow the rounding, so in fp32 that release too keeps only 96%.
+SAME_IN_FP32 = {"small": SAME_LABELS, "small_plus": SAME_LABELS, "small_gacnet": 0.955}
 
 each_model = pytest.mark.parametrize("name", MODELS)
 
@@ -60,11 +62,11 @@ def runs_on_record(released):
 
 @each_model
 def test_a_model_gives_the_labels_that_it_gave(released, name, tmp_path):
-    if choose_backend("cpu").dtype != torch.bfloat16:
-        pytest.skip("the labels were made on a CPU with bf16, and in fp32 up to 4% of them differ")
+    is_as_made = choose_backend("cpu").dtype == torch.bfloat16
+    least = SAME_LABELS if is_as_made else SAME_IN_FP32[name]
     folder = released / "models" / name
     result = segment(released / "room.ply", model=folder, out=tmp_path / "out", searchable=False, device="cpu")
-    assert (result.label == np.load(released / "labels.npz")[name]).mean() >= SAME_LABELS
+    assert (result.label == np.load(released / "labels.npz")[name]).mean() >= least
     assert result.classes == json.loads((folder / "model.json").read_text())["labels"]["names"]
 
 

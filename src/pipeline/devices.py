@@ -8,6 +8,7 @@ import resource
 import sys
 import warnings
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
@@ -35,6 +36,11 @@ class Backend:
     device: torch.device
     dtype: torch.dtype
     int8: bool = False  # whether a frozen image network's linear layers run in 8 bits
+
+    @property
+    def precision(self) -> Any:
+        """As `compute.precision` names it."""
+        return next(name for name, dtype in PRECISIONS.items() if dtype == self.dtype)
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)

@@ -49,13 +49,14 @@ class Labeller:
         words = Config().resolve([{"model": by_words, "encoder": {"name": encoder}}], "segment")
         self.setup = self.by_words = Setup(words, LabelSet("words", names, list(range(len(names)))), has_own_scans=True)
         self.model = model / "model" if model and (model / "model").is_dir() else model
+        loaded = _loaded(encoder, self.model and signature([self.model.resolve()]), compute)
+        self.worker = self.words_worker = Worker(compute, torch.get_num_threads(), kept=loaded)
+        self.backend = self.worker.backend
         if self.model is not None:
             card = read_card(self.model)
             self.setup = Setup(card.experiment, card.labels, has_own_scans=True)
-        loaded = _loaded(encoder, self.model and signature([self.model.resolve()]), compute)
-        self.worker = Worker(compute, torch.get_num_threads(), kept=loaded)
-        self.backend = self.worker.backend
-        if self.model is not None:
+            if card.experiment.trains and not card.training.get("int8"):  # 8 bits would change over 1% of its labels
+                self.worker = replace(self.worker, compute=replace(compute, precision=self.backend.precision))
             self._require_sound(self.model)
 
     def label(
@@ -68,7 +69,7 @@ class Labeller:
         prediction, points, links = map(stages.get, ("prediction", "points", "links"))
         index = None
         if searchable:
-            words = InMemory(self.by_words, inputs, self.worker)
+            words = InMemory(self.by_words, inputs, self.words_worker)
             nearest = tree_of(words.get("points").xyz).query(points.xyz)[1]
             index = self._index(words.get("regions"), self.by_words).at(nearest)
         labels = self.setup.labels
@@ -98,7 +99,7 @@ class Labeller:
         if experiment.trains:
             from pipeline.inference.predictor import Predictor  # words do without the networks
 
-            self.worker.once(Predictor.load, model, experiment.grouping, self.backend, experiment.voting)
+            self.worker.once(Predictor.load, model, experiment.grouping, self.worker.backend, experiment.voting)
 
     def _by_words(self, inputs: Inputs, stages: InMemory, prepared: Prepared) -> Labelled:
         stages.given["regions"] = prepared.regions

@@ -5,6 +5,7 @@ wall is indoors, so a place counts by how much of the scan surrounds it.
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -42,27 +43,54 @@ GOLDEN_TURN = 0.382  # of a circle, which spreads any number of directions evenl
 ENCLOSURE_RAYS = 96
 INDOORS = 0.7  # a place is indoors with this share of the enclosure at this quantile
 CELLS_PER_TARGET = 6
+CELLS_PER_FIXED_TARGET = 8
 FEWEST_TARGETS = 200
 RAYS = 40  # across an image
 REPEAT_WORTH = 0.4  # of a cell, each time it is seen again
 ENOUGH = 0.06  # a view that adds under this share of the first one's worth is not taken
 
 
+class _Space(NamedTuple):
+    grid: Array  # numbers its occupied cells, and is -1 elsewhere
+    cells: Array  # (C, 3) those cells
+    normals: Array  # (C, 3)
+    corner: Array  # metres
+    size: float  # metres along a cell
+
+
 def find_viewpoints(scan: Scan, surfels: Surfels, camera: Camera, most: int) -> list[Array]:
     """The search runs in axes of the scan's own, so that a turned scan gets the same views, turned."""
     turn = _own_axes(surfels)
-    grid, cells, corner, size = _occupy(replace(scan, xyz=scan.xyz @ turn.astype(np.float32)), surfels.area)
-    normals = describe_neighbourhoods(cells, NORMAL_NEIGHBOURS)[0]
-    pieces = surfels.thinned(max(FEWEST_TARGETS, int(surfels.area / size**2 / CELLS_PER_TARGET)))
-    poses = _propose_cameras(grid, (pieces.xyz @ turn - corner) / size, pieces.normal @ turn, size)
+    turned = replace(scan, xyz=scan.xyz @ turn.astype(np.float32))
+    space = _occupy(turned, surfels.area, np.random.default_rng(0))
+    pieces = surfels.thinned(max(FEWEST_TARGETS, int(surfels.area / space.size**2 / CELLS_PER_TARGET)))
+    targets = (pieces.xyz @ turn - space.corner) / space.size
+    poses = _best_cameras(
+        space, _propose_cameras(space, targets, pieces.normal @ turn, np.random.default_rng(0)), camera, most
+    )
+    for pose in poses:
+        pose[:3] = turn @ pose[:3]
+    return poses
 
+
+def find_fixed_viewpoints(scan: Scan, area: float, camera: Camera, most: int) -> list[Array]:
+    """The same in the axes that the scan has, with random cells as targets. Models of format 1 learned from these."""
+    rng = np.random.default_rng(0)
+    space = _occupy(scan, area, rng)
+    picks = rng.choice(len(space.cells), max(FEWEST_TARGETS, len(space.cells) // CELLS_PER_FIXED_TARGET))
+    return _best_cameras(
+        space, _propose_cameras(space, space.cells[picks] + 0.5, space.normals[picks], rng), camera, most
+    )
+
+
+def _best_cameras(space: _Space, poses: list[Array], camera: Camera, most: int) -> list[Array]:
+    """From poses in cells to some of them in metres."""
     rays = rays_of(camera.resized(RAYS, round(RAYS * camera.height / camera.width))).reshape(-1, 3)
     rays /= np.linalg.norm(rays, axis=1, keepdims=True)
-    sights = [_cells_faced(grid, normals, pose[:3, 3].copy(), rays @ pose[:3, :3].T) for pose in poses]
-    chosen = [poses[index] for index in cover_greedily(sights, len(cells), most, REPEAT_WORTH, ENOUGH)]
+    sights = [_cells_faced(space.grid, space.normals, pose[:3, 3].copy(), rays @ pose[:3, :3].T) for pose in poses]
+    chosen = [poses[index] for index in cover_greedily(sights, len(space.cells), most, REPEAT_WORTH, ENOUGH)]
     for pose in chosen:
-        pose[:3, 3] = corner + pose[:3, 3] * size
-        pose[:3] = turn @ pose[:3]
+        pose[:3, 3] = space.corner + pose[:3, 3] * space.size
     return chosen
 
 
@@ -91,9 +119,10 @@ def _own_axes(surfels: Surfels) -> Array:
     return about_z(np.arctan2(y, x))
 
 
-def _propose_cameras(grid: Array, targets: Array, normals: Array, size: float) -> list[Array]:
+def _propose_cameras(space: _Space, targets: Array, normals: Array, rng: np.random.Generator) -> list[Array]:
     """Poses in cells. An object is seen from outside, however hollow it is."""
-    directions = _directions(len(targets), np.random.default_rng(0))
+    grid, size = space.grid, space.size
+    directions = _directions(len(targets), rng)
     appeal = np.abs(np.einsum("tdj,tj->td", directions, normals)).clip(*APPEAL)
     is_object = size * max(grid.shape) < OBJECT_SIZE
     lowest_eye = min(MARGIN + LOWEST_EYE * min(1, CELL / size), LOWEST_EYE_SHARE * grid.shape[2])
@@ -103,17 +132,16 @@ def _propose_cameras(grid: Array, targets: Array, normals: Array, size: float) -
     return list(map(look_at, eyes[indoors], targets[indoors]))
 
 
-def _occupy(scan: Scan, area: float) -> tuple[Array, Array, Array, float]:
-    """A grid that numbers its occupied cells and is -1 elsewhere; those cells; its corner; and the size of a cell."""
+def _occupy(scan: Scan, area: float, rng: np.random.Generator) -> _Space:
     low, high = bounds_of(scan.xyz)
     wanted = min(CELL, (high - low).max() / CELLS_ALONG)
     size = max(wanted, ((high - low).prod() / MAX_CELLS) ** (1 / 3), np.sqrt(area / MAX_OCCUPIED), 1e-6)
     corner = low - MARGIN * size
     grid = np.full(((high - low) / size).astype(int) + 1 + 2 * MARGIN, -1, np.int32)
-    _mark(grid, dense_positions(scan, size / 3, np.random.default_rng(0)), corner, size)
+    _mark(grid, dense_positions(scan, size / 3, rng), corner, size)
     cells = np.argwhere(grid == 0)
     grid[tuple(cells.T)] = np.arange(len(cells))
-    return grid, cells, corner, float(size)
+    return _Space(grid, cells, describe_neighbourhoods(cells, NORMAL_NEIGHBOURS)[0], corner, float(size))
 
 
 def _directions(targets: int, rng: np.random.Generator) -> Array:

@@ -14,6 +14,7 @@ from pipeline.store.files import FORMAT_VERSION, require_version, write_json
 from pipeline.store.layout import CARD
 
 METHODS_OF_OLD_CARDS = {"crse": "offsets", "gacnet": "components"}  # from when each backbone had only one
+VIEWS_OF_OLD_CARDS = {"cameras": "fixed"}  # other cameras would change a tenth of such a model's labels
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,8 @@ class ModelCard:
     def _experiment(self, where: str) -> Experiment:
         method = self.instance_method or METHODS_OF_OLD_CARDS.get(self.settings.get("model", {}).get("name", "crse"))
         grouping = self.settings.get("grouping", {}) | ({"method": method} if method else {})
-        return experiment_from(self.settings | {"grouping": grouping}, where)
+        views = VIEWS_OF_OLD_CARDS | self.settings.get("views", {})
+        return experiment_from(self.settings | {"grouping": grouping, "views": views}, where)
 
 
 def read_card(folder: Path, remedy: str = "Name a folder such as results/<experiment>/model.") -> ModelCard:

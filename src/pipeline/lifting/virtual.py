@@ -15,7 +15,7 @@ from pipeline.geometry.sampling import is_coarse, one_per_cell
 from pipeline.geometry.shading import shaded
 from pipeline.geometry.surfels import Surfels
 from pipeline.geometry.vantage import find_vantage
-from pipeline.geometry.viewpoints import find_viewpoints
+from pipeline.geometry.viewpoints import find_fixed_viewpoints, find_viewpoints
 from pipeline.lifting.images import to_jpeg, to_millimetres
 from pipeline.lifting.recorded import COVERAGE_TOLERANCE, Selection, coverage_sample
 from pipeline.lifting.visibility import seen_by
@@ -56,11 +56,13 @@ def render_virtual(scan: Scan, settings: ViewSettings, threads: int = 1, most: i
         if kept and (covered >= MIN_RING_COVERAGE or settings.count < FULL_RING):
             return Selection(kept, len(ring) - len(kept))
     views, others = [], min(most, settings.count if settings.lit else MAX_VIEWS)  # a lit view costs its masks too
-    vantage = find_vantage(surfels)
+    vantage = None if settings.cameras == "fixed" else find_vantage(surfels)
     if vantage and (vantage.is_whole or not settings.lit):
         views = [replace(studio.views([vantage.pose], vantage.camera)[0], name=f"{RENDERED}vantage")]
         others = 0 if settings.lit else settings.count - 1  # with their holes, they would not pass for photos
-    if others:
+    if settings.cameras == "fixed":
+        views = studio.views(find_fixed_viewpoints(scan, surfels.area, FREE_CAMERA, others), FREE_CAMERA)
+    elif others:
         views += studio.views(find_viewpoints(scan, surfels, FREE_CAMERA, others), FREE_CAMERA)
     if not any(view.depth.any() for view in views):
         raise InputError("No virtual view sees the scan. Check that it shows surfaces, and its unit.")

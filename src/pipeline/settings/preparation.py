@@ -26,6 +26,7 @@ class ViewSettings(Section):
     select: Literal["uniform", "coverage"] = "uniform"
     area_per_view: Annotated[float, Limits(ge=1e-4)] | None = None  # m² of surface; a large scan gets over `count`
     virtual: bool = False  # render views even where frames were recorded
+    cameras: Literal["turning", "fixed"] = "turning"  # whether the search for virtual cameras turns with the scan
     lit: bool = False  # make renderings look like photos; the paper's show the bare colours
 
 

@@ -168,6 +168,7 @@ class Trainer:
             "seconds": self.probe_seconds + progress.seconds,
             "peak_bytes": self.backend.peak_bytes(),
             "hardware": str(self.backend),
+            "int8": self.backend.int8,
             "processes": self.compute.processes,
             "scenes": len(self.scenes.train),
             "stopping_scenes": list(self.scenes.stop),
