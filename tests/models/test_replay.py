@@ -16,7 +16,9 @@ SIZES = [900, 880, 890, 870, 300, 300, 290, 300, 2000, 2000, 1990, 2000, 860, 90
 
 
 def done_again(passes, _):
-    """A replay runs where gradients are off, and the recording did not."""
+    """After one plain run, as on a GPU. A replay runs where gradients are off, and the recording did not."""
+    for work in passes:
+        work()
     return [torch.set_grad_enabled(torch.is_grad_enabled())(work) for work in passes]
 
 

@@ -39,6 +39,8 @@ class Graph:
         """It has a backward pass if there are `weights`, which are those of the module that learn."""
         self.buffers = buffers
         self.inputs = [_start_of(buffer, shape) for buffer, shape in zip(buffers.inputs, shapes, strict=True)]
+        for each in self.inputs:
+            each.zero_()  # the run before the recording would follow a larger graph's indices
         self.result = _start_of(buffers.result, shapes[0])
         self.sizes = [each.numel() for each in weights.values()]
 

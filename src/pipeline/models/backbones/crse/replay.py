@@ -30,7 +30,7 @@ def run_stage(stage: Any, x: Tensor, windows: list[Windows], gates: Tensor | Non
     if not (stage.settings.streams and can_record(x)):
         return stage.attend(x, windows, gates)
     weights = dict(stage.named_parameters())
-    modes = torch.is_grad_enabled(), torch.is_inference_mode_enabled(), torch.is_autocast_enabled(x.device.type)
+    modes = torch.is_grad_enabled(), torch.is_autocast_enabled(x.device.type)
     use = *modes, x.dtype, gates is None, *(each.data_ptr() for each in weights.values())
     learning = {name: each for name, each in weights.items() if each.requires_grad and torch.is_grad_enabled()}
     return _replays.setdefault(stage, {}).setdefault(use, _Replays()).run(stage, learning, x, windows, gates)
@@ -56,7 +56,9 @@ class _Replays:
         self.passes[shapes] += 1
         if shapes not in self.graphs and self.passes[shapes] > PLAIN_PASSES and not self.is_dropped:
             try:
-                graph = self._record(stage, weights, inputs, shapes)
+                # In inference mode, torch's own state for graphs would become tensors that training cannot update.
+                with torch.inference_mode(False), torch.set_grad_enabled(bool(weights)):
+                    graph = self._record(stage, weights, inputs, shapes)
                 found = _with_gradients(lambda leaf: graph([leaf, *inputs[1:]], list(weights.values())), x, weights)
                 _require_close(found, _with_gradients(lambda leaf: stage.attend(leaf, windows, gates), x, weights))
                 self.graphs[shapes] = graph
