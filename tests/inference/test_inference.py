@@ -124,15 +124,17 @@ def test_learned_scores_rank_first_the_masks_that_fit(tmp_path, room):
     model = CrseSettings(voxel_size=0.05)
     grouping = GroupingSettings()
     scenes = [prepare(tmp_path, *generate_room(1, 0.05), room.views, BlockSettings())]
-    batches = Batches(SceneCache(scenes, None, 1e9), ROOM_LABELS, model, TrainingSettings(epochs=None, steps=1))
+    batches = Batches(SceneCache(scenes, None, 1e9), ROOM_LABELS, model, TrainingSettings(epochs=None, steps=160))
     ranker = fit_ranker(Predictor(Confused(), model, ROOM_LABELS, grouping, CPU), batches)
 
     scene = scene_with(tmp_path / "other", room, BlockSettings())
-    decoder = decoder_for(scene)
-    found, clustering = decoder.propose(vote(Confused(), scene, WHOLE_BLOCKS, CPU, decoder=decoder))
-    fit = mask_targets(found, scene.sample(np.arange(len(scene.xyz))), batches.has_objects)[0]
-    learned = np.corrcoef(ranker.scores(found, clustering, grouping), fit)[0, 1]
-    ruled = np.corrcoef(scores_by_rule(found, grouping), fit)[0, 1]
+    rows = []
+    for _ in range(8):  # one draw of the errors gives too few masks
+        decoder = decoder_for(scene)
+        found, clustering = decoder.propose(vote(Confused(), scene, WHOLE_BLOCKS, CPU, decoder=decoder))
+        fit = mask_targets(found, scene.sample(np.arange(len(scene.xyz))), batches.has_objects)[0]
+        rows.append([fit, ranker.scores(found, clustering, grouping), scores_by_rule(found, grouping)])
+    _, learned, ruled = np.corrcoef(np.concatenate(rows, 1))[0]
     assert learned > 0.9 > ruled + 0.1
 
 
