@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
+from typing import Any
 from unittest.mock import patch
 
 import numpy as np
@@ -16,7 +17,7 @@ from pipeline.devices import Backend
 from pipeline.models.batching import pinned
 from pipeline.models.losses import Criterion
 from pipeline.models.segmentor import Segmentor
-from pipeline.ops.edge_conv import edge_conv_reference
+from pipeline.ops.edge_conv import edge_conv_reference, nearest_neighbours
 from pipeline.ops.lift import DeviceLinks, lift_points
 from pipeline.ops.voxels import Groups
 from pipeline.ops.windows import discrepancy_reference
@@ -47,12 +48,14 @@ def inference(room: Room, backend: Backend) -> Result:
 
 def train_step(room: Room, backend: Backend) -> Result:
     """A whole step of the training loop: four rooms on a GPU, one on a CPU."""
-    return _race_steps(partial(_crse_training, room), _step_seconds, backend)
+    training = partial(_crse_training, room)
+    return _race_steps(training, _step_seconds, backend, error=_step_error(training, backend))
 
 
 def train_memory(room: Room, backend: Backend) -> Result:
     """The most that tensors hold during that step: its batch, the weights and the optimiser's state included."""
-    return _race_steps(partial(_crse_training, room), _peak_gigabytes, backend, "GB")
+    training = partial(_crse_training, room)
+    return _race_steps(training, _peak_gigabytes, backend, unit="GB", error=_step_error(training, backend))
 
 
 def gacnet_step(room: Room, backend: Backend) -> Result:
@@ -60,21 +63,26 @@ def gacnet_step(room: Room, backend: Backend) -> Result:
     samples = _gacnet_blocks(room)
 
     @contextmanager
-    def training(plain: bool, each: Backend) -> Iterator[tuple[Learner, list[Sample]]]:
+    def training(search: Callable, plain: bool, each: Backend) -> Iterator[tuple[Learner, list[Sample]]]:
         torch.manual_seed(0)
         network = Segmentor(GacnetSettings(rgb="maps"), "components", CLASSES, GACNET_MAPS[2])
         learner = _learner(network, LossSettings(lovasz=0, prototype=0.5, frequency_weights=True), each)
-        textbook = {"edge_conv": edge_conv_reference, "nearest_neighbours": _textbook_neighbours}
+        textbook = {"edge_conv": edge_conv_reference, "nearest_neighbours": search}
         with patch.multiple("pipeline.models.backbones.gacnet", **textbook) if plain else nullcontext():
             yield learner, samples
 
-    return _race_steps(training, _step_seconds, backend)
+    # The two searches settle ties differently, which moves the gradient. So they are compared by their distances.
+    xyz = torch.as_tensor(samples[0].xyz, device=backend.device)
+    graphs = [search(xyz, [len(xyz)], 16) for search in (nearest_neighbours, _textbook_neighbours)]
+    errors = {
+        "search_error": checked_error(*([(xyz[each] - xyz[:, None]).norm(dim=2).sum(1)] for each in graphs), 1e-3),
+        "error": _step_error(partial(training, nearest_neighbours), backend),
+    }
+    return _race_steps(partial(training, _textbook_neighbours), _step_seconds, backend, **errors)
 
 
-def _race_steps(
-    training: Training, measure: Callable[[Learner, list[Sample]], float], backend: Backend, unit: str = "s"
-) -> Result:
-    """Both forms must give the same first loss and gradient in fp32, where no near tie falls another way."""
+def _step_error(training: Training, backend: Backend) -> float:
+    """Of our first loss and gradient from the plain form's, in fp32."""
 
     def first_step(plain: bool) -> list[torch.Tensor]:
         with training(plain, Backend(backend.device, torch.float32)) as (learner, samples):
@@ -82,12 +90,17 @@ def _race_steps(
         means = [state["exp_avg"].flatten().cpu() for state in learner.optimiser.state.values()]  # of one gradient
         return [loss, torch.cat(means)]
 
+    return checked_error(first_step(False), first_step(True), 0.03)
+
+
+def _race_steps(
+    training: Training, measure: Callable[[Learner, list[Sample]], float], backend: Backend, **notes: Any
+) -> Result:
     def measured(plain: bool, each: Backend) -> float:
         with training(plain, each) as (learner, samples):
             return measure(learner, samples)
 
-    error = checked_error(first_step(False), first_step(True), 0.03)
-    return race(partial(measured, False), partial(measured, True), backend, unit, error=error)
+    return race(partial(measured, False), partial(measured, True), backend, **notes)
 
 
 def _step_seconds(learner: Learner, samples: list[Sample]) -> float:
