@@ -49,11 +49,11 @@ class Labeller:
         words = Config().resolve([{"model": by_words, "encoder": {"name": encoder}}], "segment")
         self.setup = self.by_words = Setup(words, LabelSet("words", names, list(range(len(names)))), has_own_scans=True)
         self.model = model / "model" if model and (model / "model").is_dir() else model
+        card = read_card(self.model) if self.model else None
         loaded = _loaded(encoder, self.model and signature([self.model.resolve()]), compute)
         self.worker = self.words_worker = Worker(compute, torch.get_num_threads(), kept=loaded)
         self.backend = self.worker.backend
-        if self.model is not None:
-            card = read_card(self.model)
+        if self.model and card:
             self.setup = Setup(card.experiment, card.labels, has_own_scans=True)
             if card.experiment.trains and not card.training.get("int8"):  # 8 bits would change over 1% of its labels
                 self.worker = replace(self.worker, compute=replace(compute, precision=self.backend.precision))
