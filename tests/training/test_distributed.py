@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 from support.scenes import ROOM_LABELS, prepare
+from torch.nn.utils import parameters_to_vector
 
 from pipeline.datasets.synthetic.rooms import generate_room
 from pipeline.devices import choose_backend
@@ -28,16 +29,18 @@ MODELS = {"crse": (CRSE, "offsets"), "gacnet": (GACNET, "components"), "queries"
 
 def train(paths, folder, name, group):
     model, method = MODELS[name]
-    settings = TrainingSettings(epochs=None, steps=6, batch_size=3, learning_rate=0.01, validations=0)
+    settings = TrainingSettings(epochs=None, steps=6, batch_size=3, learning_rate=0.01, weight_decay=0, validations=0)
     batches = Batches(SceneCache([paths], None, 1e9), ROOM_LABELS, model, settings)
     torch.manual_seed(0)
     network = Segmentor(model, method, 14, 32)
     criterion = Criterion(network, LossSettings(prototype=0.5), torch.ones(14), torch.ones(14, dtype=torch.bool))
     learner = Learner(network, criterion, settings, 6, choose_backend("cpu", "fp32"), 1, group)
+    for parameters in learner.optimiser.param_groups:
+        parameters["eps"] = 1  # else Adam takes whole steps on rounding errors, and hides a gradient's scale
+    start = parameters_to_vector(learner.parameters).detach()
     progress = Loop(learner, batches, (), folder / f"{name}-{group.size}.pt", 1e9, folder / "events").run()
-    weights = torch.cat([each.detach().flatten() for each in learner.parameters])
     return {
-        "weights": weights,
+        "movement": parameters_to_vector(learner.parameters).detach() - start,
         "prototypes": criterion.prototypes.means,
         "steps": torch.tensor(progress.step),
         **dict(learner.network.named_buffers()),
@@ -53,8 +56,8 @@ def test_both_agree_with_each_other_and_with_one_process_on_the_same_batches(tmp
         first, second = (torch.load(tmp_path / f"{name} {rank}") for rank in (0, 1))
         assert first["steps"] == 6 and first["prototypes"].any() and all(first[key].equal(second[key]) for key in first)
         alone = train(paths, tmp_path, name, SINGLE_PROCESS)
-        for key in "weights", "prototypes":
-            assert (first[key] - alone[key]).norm() < 0.01 * alone[key].norm(), (name, key)  # Adam magnifies rounding
+        for key in "movement", "prototypes":
+            assert (first[key] - alone[key]).norm() < 1e-3 * alone[key].norm(), (name, key)
 
 
 if __name__ == "__main__":
