@@ -26,7 +26,7 @@ EXPERIMENTS = {
     "plus_queries": {"extends": ["demo", "plus"], "grouping": {"method": "queries"}},
     **{name: {"extends": "demo", "model": {"name": name}} for name in BACKBONES},
 }
-LEAST_ACCURACY = 0.6  # the walls alone give about 0.4
+LEAST_ACCURACY = 0.6
 ONE_THREAD_EACH = ["--set-threads", *(f"{rule}=1" for rule in ("encode_views", "train", "fit_scores", "predict"))]
 
 

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from pipeline.devices import Backend
 from pipeline.errors import InputError
+from pipeline.ops.agreement import agree, with_gradients
 from pipeline.ops.attention import materialised_attention, window_attention
 from pipeline.ops.dense import layer_norm
 from pipeline.ops.lift import DeviceLinks, lift_points, lift_reference
@@ -109,22 +110,15 @@ class _KernelChecks:
     ) -> None:
         """Outputs and gradients on random inputs. The kernel takes the first in the training's precision."""
         x, *weights = (self._random(*shape) for shape in shapes)
-        found = _with_gradients(kernel, x.to(self.backend.dtype), *weights)
-        self._require_close(name, found, _with_gradients(reference, x, *weights))
+        found = with_gradients(kernel, [x.to(self.backend.dtype), *weights])
+        self._require_close(name, found, with_gradients(reference, [x, *weights]))
 
     def _random(self, *shape: int) -> Tensor:
         return torch.randn(shape, device=self.backend.device)
 
     def _require_close(self, name: str, found: Sequence[Tensor], wanted: Sequence[Tensor]) -> None:
-        if not all((a.float() - b).norm() <= TOLERANCE * b.norm() for a, b in zip(found, wanted, strict=True)):
+        if not agree(found, wanted, TOLERANCE):
             raise InputError(
                 f"The {name} kernel differs from its reference on {self.backend}. Set compute.precision to fp32, or "
                 "uninstall Triton to run the references, and report the GPU and its driver."
             )
-
-
-def _with_gradients(function: Callable[..., Tensor], *inputs: Tensor) -> list[Tensor]:
-    leaves = [each.detach().requires_grad_() for each in inputs]
-    output = function(*leaves)
-    cotangent = torch.randn(output.shape, generator=torch.Generator().manual_seed(0)).to(output)
-    return [output, *torch.autograd.grad(output, leaves, cotangent)]

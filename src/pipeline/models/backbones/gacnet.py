@@ -83,7 +83,7 @@ class Network(Backbone):
         if self.patch_encoder is not None:
             patches = joined([sample.patches for sample in samples], self.device)[rows]
             projected = project(self.patch_encoder(patches))
-        elif torch.is_grad_enabled():
+        elif torch.is_grad_enabled() or _patch_count(samples) > len(rows):
             projected = project(self._lifted(samples)[rows])
         else:
             projected = self._lifted(self._with_projected_maps(samples))[rows].to(features.dtype)
@@ -95,10 +95,15 @@ class Network(Backbone):
         return torch.cat(lifted).to(self.device)
 
     def _with_projected_maps(self, samples: Sequence[Sample]) -> list[Sample]:
-        """Lifting is linear too, and in prediction a batch has more points than its scene has patches."""
+        """Lifting is linear too, so a scene with fewer patches than points is projected first."""
         maps = {id(each.maps): each.maps for each in samples}
         narrow = {key: self.image[0](sent(each, self.device).float()).float().cpu() for key, each in maps.items()}
         return [replace(each, maps=narrow[id(each.maps)].numpy()) for each in samples]
+
+
+def _patch_count(samples: Sequence[Sample]) -> int:
+    """Of the distinct maps."""
+    return sum({id(each.maps): each.maps[..., 0].size for each in samples if each.maps is not None}.values())
 
 
 class EdgeConv(nn.Module):

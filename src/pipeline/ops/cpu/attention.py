@@ -12,7 +12,8 @@ from numba import prange
 from torch import Tensor
 from torch.nn import functional as F
 
-from pipeline.ops.cpu.lanes import LANES, add_to, exp, inline, kernel, load, maximum, raw, read, splat, store, write
+from pipeline.geometry.compiled import inline
+from pipeline.ops.cpu.lanes import LANES, add_to, exp, kernel, load, maximum, raw, read, splat, store, write
 from pipeline.ops.windows import BINS, LEVEL_BITS, LEVELS, SIGNALS, Windows
 from pipeline.records import Array
 

@@ -7,7 +7,8 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from pipeline.ops.cpu.lanes import LANES, inline, kernel, load, raw, splat, store
+from pipeline.geometry.compiled import inline
+from pipeline.ops.cpu.lanes import LANES, kernel, load, raw, splat, store
 from pipeline.records import Array
 
 SIDE = 3  # tokens by tokens, whose sums fill the registers of AVX2

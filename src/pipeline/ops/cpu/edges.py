@@ -7,7 +7,8 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from pipeline.ops.cpu.lanes import LANES, at_least, inline, kernel, load, maximum, raw, read, splat, store
+from pipeline.geometry.compiled import inline
+from pipeline.ops.cpu.lanes import LANES, at_least, kernel, load, maximum, raw, read, splat, store
 from pipeline.records import Array
 
 CHANNEL_TILE = 32  # threads scatter into separate channels, so they never meet

@@ -6,7 +6,8 @@ import torch
 from numba import prange
 from torch import Tensor
 
-from pipeline.ops.cpu.lanes import LANES, exp, inline, kernel, load, maximum, raw, splat, store
+from pipeline.geometry.compiled import inline
+from pipeline.ops.cpu.lanes import LANES, exp, kernel, load, maximum, raw, splat, store
 from pipeline.records import Array
 
 # The normal distribution's tail, within 8e-8: Abramowitz and Stegun, 26.2.17.

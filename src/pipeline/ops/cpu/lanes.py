@@ -10,13 +10,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numba
 import torch
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+from pipeline.geometry.compiled import inline
 from pipeline.kernel_cache import cached_njit
 from pipeline.records import Array
 
@@ -41,9 +41,6 @@ def kernel(function: Callable[..., Any]) -> Any:
     """Compile and cache `function`; its `prange` loops share torch's threads."""
     function.__qualname__ += f"_{_VERSION:x}"  # Numba's cache would not notice an edit to this file
     return cached_njit(function, parallel="prange" in function.__code__.co_names, error_model="numpy")
-
-
-inline = numba.njit(inline="always", error_model="numpy")
 
 
 def raw(tensor: torch.Tensor) -> Array:

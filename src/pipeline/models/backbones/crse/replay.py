@@ -3,23 +3,26 @@
 import logging
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
 
+from pipeline.ops.agreement import agree, with_gradients
 from pipeline.ops.graphs import Buffers, Graph, Shapes
 from pipeline.ops.kernels import kernels_for
 from pipeline.ops.windows import SIGNALS, Windows
 
 log = logging.getLogger(__name__)
 
-PLAIN_PASSES = 2  # at one padded size before it is recorded, which costs about five
+Pass = Callable[[Tensor], Tensor]
+
+PLAIN_PASSES = 2  # at one padded size before it is recorded, as recording and checking take several passes
 FREE_ELEMENTS = 1 << 20  # tokens times channels, up to which padding costs a GPU no time
-TOKENS_PER_WINDOW = 16  # at most, on average over a scan
-TOLERANCE = 0.03  # relative; in 16 bits, sums in another order differ by about 0.005
+TOKENS_PER_WINDOW = 16  # sets the fewest windows to pad to, so that scans of one size share a graph
+TOLERANCE = 0.03  # relative; eight times bf16's rounding, as padding changes the order of the sums
 FIELDS = 4  # of `Windows`
 
 _replays: WeakKeyDictionary[nn.Module, dict[tuple, "_Replays"]] = WeakKeyDictionary()  # apart, so that networks copy
@@ -59,8 +62,12 @@ class _Replays:
                 # In inference mode, torch's own state for graphs would become tensors that training cannot update.
                 with torch.inference_mode(False), torch.set_grad_enabled(bool(weights)):
                     graph = self._record(stage, weights, inputs, shapes)
-                found = _with_gradients(lambda leaf: graph([leaf, *inputs[1:]], list(weights.values())), x, weights)
-                _require_close(found, _with_gradients(lambda leaf: stage.attend(leaf, windows, gates), x, weights))
+                _require_same(
+                    lambda leaf: graph([leaf, *inputs[1:]], list(weights.values())),
+                    lambda leaf: stage.attend(leaf, windows, gates),
+                    x,
+                    list(weights.values()),
+                )
                 self.graphs[shapes] = graph
             except RuntimeError as error:  # a lack of memory is one too
                 log.warning("A stage runs without CUDA graphs, and so more slowly: %s", error)
@@ -81,6 +88,13 @@ class _Replays:
         return Graph(
             _PaddedStage(stage), {f"stage.{name}": each for name, each in weights.items()}, self.buffers, shapes
         )
+
+
+def _require_same(graph: Pass, plain: Pass, x: Tensor, weights: list[Tensor]) -> None:
+    """With their gradients, if there are `weights` that learn."""
+    found, wanted = (with_gradients(each, [x], weights) if weights else [each(x)] for each in (graph, plain))
+    if not agree(found, wanted, TOLERANCE):
+        raise RuntimeError("the graph's results differ from the plain path's")
 
 
 def _padded(x: Tensor, windows: list[Windows], gates: Tensor | None, capacity: int) -> tuple[list[Tensor], Shapes]:
@@ -134,21 +148,3 @@ def _with_padding(windows: Windows, real_windows: Tensor, real_tokens: Tensor) -
     sizes = windows.sizes.where(spare < 0, (len(windows.levels) - first).clamp(0, capacity))
     tokens = windows.tokens.where(spare[:, None] < 0, first[:, None] + slots)
     return Windows(tokens, sizes, windows.levels, windows.discrepancy)
-
-
-def _with_gradients(function: Any, x: Tensor, weights: dict[str, Tensor]) -> list[Tensor]:
-    """The result and, in training, the input's gradient and all the weights' as one."""
-    leaf = x.detach().requires_grad_(bool(weights))
-    result = function(leaf)
-    if not weights:
-        return [result]
-    cotangent = torch.randn(result.shape, device=x.device, generator=torch.Generator(x.device).manual_seed(0))
-    with torch.autocast(x.device.type, enabled=False):
-        d_x, *d_weights = torch.autograd.grad(result, [leaf, *weights.values()], (cotangent / len(x) ** 0.5).to(result))
-    return [result.detach(), d_x, torch.cat([each.flatten() for each in d_weights])]
-
-
-def _require_close(found: Sequence[Tensor], wanted: Sequence[Tensor]) -> None:
-    pairs = [(mine.float(), plain.float()) for mine, plain in zip(found, wanted, strict=True)]
-    if not all((mine - plain).norm() <= TOLERANCE * plain.norm() for mine, plain in pairs):
-        raise RuntimeError("the graph's results differ from the plain path's")
