@@ -42,7 +42,7 @@ def rows_of(path):
 @pytest.fixture(scope="module", autouse=True)
 def few_views():
     with pytest.MonkeyPatch.context() as patched:
-        patched.setattr("pipeline.lifting.virtual.MAX_VIEWS", 3)
+        patched.setattr("pipeline.stages.select_views.MAX_VIEWS", 3)
         yield
 
 

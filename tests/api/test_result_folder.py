@@ -25,7 +25,7 @@ def first(tmp_path_factory):
     folder, room = tmp_path_factory.mktemp("result") / "Jo Doe's secret", generated_room(0)
     scan = write_ply(folder / "room.ply", room.scan.xyz @ Y_UP.T, room.scan.rgb)
     with pytest.MonkeyPatch.context() as patched:
-        patched.setattr("pipeline.lifting.virtual.MAX_VIEWS", 2)
+        patched.setattr("pipeline.stages.select_views.MAX_VIEWS", 2)
         result = segment(scan, labels="wall,floor", out=folder / "out")
     return scan, result
 
@@ -33,7 +33,7 @@ def first(tmp_path_factory):
 @pytest.fixture
 def again(first, tmp_path, monkeypatch):
     """Labels into a copy of the first result."""
-    monkeypatch.setattr("pipeline.lifting.virtual.MAX_VIEWS", 2)
+    monkeypatch.setattr("pipeline.stages.select_views.MAX_VIEWS", 2)
     shutil.copytree(first[1].folder, tmp_path / "out")
     return lambda: segment(first[0], labels="floor,table,wall", out=tmp_path / "out")
 
@@ -47,7 +47,7 @@ def test_the_page_and_the_features_name_no_folder(first):
 
 
 def test_geometry_in_memory_gets_the_labels_of_its_file(first, tmp_path, monkeypatch):
-    monkeypatch.setattr("pipeline.lifting.virtual.MAX_VIEWS", 2)
+    monkeypatch.setattr("pipeline.stages.select_views.MAX_VIEWS", 2)
     scan, result = first
     for cloud in open3d.io.read_point_cloud(str(scan)), trimesh.load(scan):
         assert (segment(cloud, labels="wall,floor", out=tmp_path).label == result.label).mean() > 0.99

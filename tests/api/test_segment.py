@@ -45,7 +45,7 @@ def furnished():
 @pytest.fixture
 def few_views(monkeypatch):
     """For the tests of everything but accuracy."""
-    monkeypatch.setattr("pipeline.lifting.virtual.MAX_VIEWS", 6)
+    monkeypatch.setattr("pipeline.stages.select_views.MAX_VIEWS", 6)
 
 
 def test_the_kitchen_is_labelled_and_every_object_lies_in_its_box(kitchen):
