@@ -1,3 +1,4 @@
+import mmap
 from dataclasses import replace
 
 import numpy as np
@@ -163,6 +164,16 @@ def test_an_epoch_visits_each_block_once_with_fresh_points_whatever_the_workers(
     assert len({xyz.tobytes() for xyz in alone}) == 16 and {len(xyz) for xyz in alone} == {64}
     corners = [tuple(xyz.mean(0)[:2] > 3) for xyz in alone]
     assert all(corners[:8].count(corner) == corners[8:].count(corner) == 2 for corner in corners)
+
+
+def test_a_scene_that_is_read_again_gives_the_same_training_and_leaves_its_maps_on_disk(paths, tmp_path):
+    cache = SceneCache([paths], None, 1)
+    first, again = cache[0].maps, cache[0].maps
+    assert np.array_equal(first, again) and isinstance(again.base, mmap.mmap)
+
+    in_memory, on_disk = (make_loop(paths, tmp_path / name, model=CRSE) for name in "ab")
+    on_disk.batches.scenes.budget = 1
+    assert in_memory.run().history == on_disk.run().history and weights(in_memory).equal(weights(on_disk))
 
 
 def test_augmented_offsets_still_meet_at_their_objects_centre(paths):

@@ -15,6 +15,7 @@ from pipeline.records.labels import Truth
 from pipeline.records.samples import Sample
 from pipeline.records.scans import Blocks, Normals, Points
 from pipeline.records.views import UV_STEPS, Links, PatchMaps, View
+from pipeline.store.arrays import map_array
 from pipeline.store.artifacts import load, load_views
 
 KINDS = {"points": Points, "normals": Normals, "links": Links, "blocks": Blocks, "maps": PatchMaps, "truth": Truth}
@@ -52,8 +53,15 @@ class Scene:
         self.targets = _targets(truth, points.vertex, self.xyz) if truth else {}
 
     @staticmethod
-    def load(paths: ScenePaths, patch_size: int | None = None) -> "Scene":
-        records: dict[str, Any] = {kind: load(paths[kind], KINDS[kind]) for kind in KINDS if kind in paths}
+    def load(paths: ScenePaths, patch_size: int | None = None, is_checked: bool = False) -> "Scene":
+        """If the files have passed their checksums, a view's map is read only when a sample uses it."""
+
+        def record(kind: str) -> Any:
+            if kind == "maps" and is_checked:
+                return PatchMaps(map_array(paths[kind], "features"))
+            return load(paths[kind], KINDS[kind])
+
+        records = {kind: record(kind) for kind in KINDS if kind in paths}
         return Scene(**records, views=load_views(paths["views"]) if patch_size else (), patch_size=patch_size)
 
     @property

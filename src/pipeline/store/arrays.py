@@ -5,6 +5,8 @@ zarr's one event loop for the disk.
 """
 
 import json
+import mmap
+import struct
 import zipfile
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -21,6 +23,7 @@ from pipeline.records import Array
 from pipeline.store.files import FORMAT_VERSION, atomically, require_version
 
 RUN_AGAIN = "Run again to remake it."
+ZIP_HEADER = struct.Struct("<26xHH")  # before a member's data; it ends with the lengths of two fields that follow it
 
 
 def write_arrays(
@@ -38,8 +41,8 @@ def write_arrays(
             config={"write_empty_chunks": True},
         )
     with atomically(path) as draft, zipfile.ZipFile(draft, "w") as archive:
-        for name, buffer in members.items():
-            archive.writestr(name, buffer.as_numpy_array().data)
+        for name in sorted(members, key=lambda name: -len(members[name])):  # feature maps then lie aligned
+            archive.writestr(name, members[name].as_numpy_array().data)
 
 
 def read_arrays(path: Path, remedy: str | None = None) -> tuple[dict[str, Array], dict[str, Any]]:
@@ -51,6 +54,16 @@ def read_arrays(path: Path, remedy: str | None = None) -> tuple[dict[str, Array]
         for name in attributes["arrays"]
     }
     return arrays, attributes["notes"]
+
+
+def map_array(path: Path, name: str) -> Array:
+    """An uncompressed array whose parts are read only as they are used. No checksum covers that, so check it first."""
+    with path.open("rb") as file, zipfile.ZipFile(file) as archive:
+        described = json.loads(archive.read(f"{name}/zarr.json"))
+        header = archive.getinfo(_chunk_name(name, described["shape"])).header_offset
+        memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY, trackfd=False)
+    start = header + ZIP_HEADER.size + sum(ZIP_HEADER.unpack_from(memory, header))
+    return np.require(np.ndarray(described["shape"], described["data_type"], memory, start), requirements=["ALIGNED"])
 
 
 def read_notes(path: Path, remedy: str | None = None) -> dict[str, Any]:
@@ -78,6 +91,11 @@ def _read_members(path: Path) -> tuple[dict[str, bytes], dict[str, Any]]:
     attributes = json.loads(members["zarr.json"])["attributes"]
     for name in attributes["arrays"]:
         shape = json.loads(members[f"{name}/zarr.json"])["shape"]
-        if all(shape) and "/".join([name, "c", *"0" * len(shape)]) not in members:  # zarr would read it as zeros
+        if all(shape) and _chunk_name(name, shape) not in members:  # zarr would read it as zeros
             raise ValueError(f"the data of `{name}` is missing")
     return members, attributes
+
+
+def _chunk_name(name: str, shape: list[int]) -> str:
+    """Each array is one chunk."""
+    return "/".join([name, "c", *"0" * len(shape)])

@@ -19,12 +19,13 @@ class SceneCache:
         self.budget = budget
         self.probe = probe
         self.scenes: OrderedDict[int, Scene] = OrderedDict()
+        self.checked: set[int] = set()  # the scenes that have been read whole once
         self.lock = threading.Lock()
         self.loading = [threading.Lock() for _ in paths]
 
     def __getitem__(self, index: int) -> Scene:
         with self.loading[index]:
-            scene = self.scenes.get(index) or Scene.load(self.paths[index], self.patch_size).read_by(self.probe)
+            scene = self.scenes.get(index) or self._load(index)
             with self.lock:
                 is_new = index not in self.scenes
                 self.scenes[index] = scene
@@ -32,3 +33,8 @@ class SceneCache:
                 while is_new and sum(kept.nbytes for kept in self.scenes.values()) > self.budget:
                     self.scenes.popitem(last=False)
         return scene
+
+    def _load(self, index: int) -> Scene:
+        scene = Scene.load(self.paths[index], self.patch_size, is_checked=index in self.checked)
+        self.checked.add(index)
+        return scene.read_by(self.probe)
