@@ -45,7 +45,7 @@ GOALS = {
     "hard_rooms_plus": Goal(
         scores={"miou": 0.75, "ap50": 0.88}, floor="hard_rooms", gains={"miou": 0.05, "miou_rare": 0.10, "ap50": 0.10}
     ),
-    "words": Goal(45 / 60, {"miou": 0.65}),
+    "words": Goal(25 / 60, {"miou": 0.65}),
     "words_nyu": Goal(scores={"miou": 0.45}),
     "words_nyu_bare": Goal(scores={"miou": 0.30}),
     "words_kitchen_scans": Goal(scores={"f1": 0.75}),
