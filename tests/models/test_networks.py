@@ -218,3 +218,11 @@ def test_cross_modal_attention_is_equations_8_to_10_over_seen_neighbours():
         keys = g[neighbours[point][seen[neighbours[point]]]]
         weights = (fusion.key(keys) @ fusion.query(f[point]) / 8**0.5).softmax(0)
         assert torch.allclose(found, 2 * f[point] + weights @ fusion.value(keys), atol=1e-5)
+
+
+@pytest.mark.parametrize("points", [20, 3000], ids=["fewer points than patches", "more"])
+def test_gacnet_predicts_the_same_whether_it_lifts_or_projects_first(points):
+    model, samples = network(GACNET).eval(), [random_sample(0, points=points)]
+    lifted_first = model(samples).logits
+    with torch.no_grad():
+        assert error(model(samples).logits, lifted_first) < 1e-3
