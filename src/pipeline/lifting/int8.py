@@ -1,4 +1,4 @@
-"""A frozen linear layer in 8-bit integers, which a CPU multiplies twice as fast as its quickest floats.
+"""A frozen linear layer in 8-bit integers, which a recent CPU multiplies faster than its quickest floats.
 
 A transformer has a few channels that are far larger than the rest, and rounding to their range would wipe the others
 out. So the inputs and the weights are first turned by one rotation, which leaves their products as they are and spreads
