@@ -174,6 +174,7 @@ def test_a_scene_that_is_read_again_gives_the_same_training_and_leaves_its_maps_
     in_memory, on_disk = (make_loop(paths, tmp_path / name, model=CRSE) for name in "ab")
     on_disk.batches.scenes.budget = 1
     assert in_memory.run().history == on_disk.run().history and weights(in_memory).equal(weights(on_disk))
+    assert on_disk.batches.scenes.checked and not on_disk.batches.scenes.scenes
 
 
 def test_augmented_offsets_still_meet_at_their_objects_centre(paths):
